@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 MODULES = sorted((ROOT / "gpupca").rglob("*.py"))
-FACES = {"__init__", "__main__", "breakdown", "cli", "estimator", "plot", "tables"}
+FACES = {"__init__", "__main__", "breakdown", "cli", "estimator", "plot"}
 # From the bottom. Every module that is not named is in the layer of `fit` and `Model`.
 LEVELS = {"backends": 0, "files": 0, "contract": 1, "data": 2, "solvers": 3} | dict.fromkeys(
     FACES, 5

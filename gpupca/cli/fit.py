@@ -18,7 +18,7 @@ from gpupca.cli import summary
 from gpupca.cli.outputs import staged
 from gpupca.cli.reading import Reading, open_input, read
 from gpupca.cli.scoring import Fits, score
-from gpupca.tables.writing import write_scores
+from gpupca.cli.tables.writing import write_scores
 
 _MOST_PANELS = 36
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpupca
-from gpupca.tables import Batch
-from gpupca.tables.arrow import as_text, to_numpy
-from gpupca.tables.names import tidy
+from gpupca.cli.tables import Batch
+from gpupca.cli.tables.arrow import as_text, to_numpy
+from gpupca.cli.tables.names import tidy
 
 MOST_GROUPS = 1000
 

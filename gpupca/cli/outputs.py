@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from gpupca.cli.tables.writing import SUFFIXES
 from gpupca.files import replacing
-from gpupca.tables.writing import SUFFIXES
 
 _SUFFIXES = {"--scores": SUFFIXES, "--plot": (".png", ".svg", ".pdf", ".jpg", ".jpeg")}
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpupca.cli.groups import MOST_GROUPS, Group, split, too_many_groups
-from gpupca.tables import Batch, Dialect, Table, open_table
-from gpupca.tables.columns import Census
-from gpupca.tables.header import is_number, is_text
-from gpupca.tables.names import NameFinder
+from gpupca.cli.tables import Batch, Dialect, Table, open_table
+from gpupca.cli.tables.columns import Census
+from gpupca.cli.tables.header import is_number, is_text
+from gpupca.cli.tables.names import NameFinder
 
 MEMORY_BYTES = 1 << 29  # of numbers held at once; more than this is streamed
 

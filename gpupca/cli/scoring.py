@@ -13,7 +13,7 @@ import numpy as np
 
 import gpupca
 from gpupca.cli.groups import split
-from gpupca.tables import Batch, Table
+from gpupca.cli.tables import Batch, Table
 
 _MANIFEST = "gpupca-fit.json"
 

@@ -13,8 +13,8 @@ import numpy as np
 import gpupca
 from gpupca.cli.reading import Reading
 from gpupca.cli.scoring import Fits
-from gpupca.tables import Table
-from gpupca.tables.names import listed
+from gpupca.cli.tables import Table
+from gpupca.cli.tables.names import listed
 
 _DOMINANT_SHARE = 0.9
 _VARIANCE_ROWS, _LOADING_ROWS, _LOADING_COLUMNS = 20, 20, 5

@@ -13,10 +13,10 @@ import gpupca
 from gpupca.cli.outputs import staged
 from gpupca.cli.reading import open_input
 from gpupca.cli.scoring import Fits, score
-from gpupca.tables import Batch, Table
-from gpupca.tables.columns import Census
-from gpupca.tables.names import NameFinder
-from gpupca.tables.writing import write_scores, write_text
+from gpupca.cli.tables import Batch, Table
+from gpupca.cli.tables.columns import Census
+from gpupca.cli.tables.names import NameFinder
+from gpupca.cli.tables.writing import write_scores, write_text
 
 
 def run(args: argparse.Namespace) -> None:

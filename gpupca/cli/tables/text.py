@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from gpupca.tables.arrow import end_to_end, from_numpy, to_numpy
-from gpupca.tables.blocks import codec_name, detect_encoding, row_blocks
-from gpupca.tables.header import find_header, is_number, is_text
-from gpupca.tables.numbers import NumberReader
-from gpupca.tables.table import Batch, Dialect, Table
+from gpupca.cli.tables.arrow import end_to_end, from_numpy, to_numpy
+from gpupca.cli.tables.blocks import codec_name, detect_encoding, row_blocks
+from gpupca.cli.tables.header import find_header, is_number, is_text
+from gpupca.cli.tables.numbers import NumberReader
+from gpupca.cli.tables.table import Batch, Dialect, Table
 
 _TOP_ROWS = 200
 csv.field_size_limit(2**31 - 1)  # a label may be a whole document

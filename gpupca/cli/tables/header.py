@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from gpupca.tables.numbers import ANY_NUMBER, MISSING, PADDING
+from gpupca.cli.tables.numbers import ANY_NUMBER, MISSING, PADDING
 
 Row = Sequence[str]
 _NUMBER, _MISSING = re.compile(ANY_NUMBER), re.compile(MISSING)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -17,51 +16,12 @@ import pyarrow.parquet as pq
 import gpupca
 from gpupca import cli
 from gpupca.cli import main, reading
-from gpupca.tables import blocks
+from gpupca.cli.tables import blocks
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FIVE = "name,x,y\na,1,3\nb,3,1\nc,4,3\nd,5,3\ne,7,5\n"
 FIVE_SCORES = np.array([[-6, 3], [-4, -3], [0, 0], [2, -1], [8, 1]]) / np.sqrt(5)
 MEASURES = ["신장(5cm 단위)", "체중", "총 콜레스테롤"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("five.csv").write_text(FIVE)
-    return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*argv):
-        status = main(argv)
-        out, err = capsys.readouterr()
-        assert status == 0, err
-        return out
-
-    return run
-
-
-@pytest.fixture
-def fits(run):
-    return lambda *argv: json.loads(run("fit", *argv, "--json"))["fits"]
-
-
-@pytest.fixture
-def refused(capsys, folder):
-    """The one line of error, once it is seen that no file has appeared or changed."""
-
-    def refused(*argv):
-        before = {path: path.read_bytes() for path in folder.iterdir()}
-        assert main(argv) == 1
-        out, err = capsys.readouterr()
-        assert out == ""
-        assert err.count("\n") == 1
-        assert {path: path.read_bytes() for path in folder.iterdir()} == before
-        return err
-
-    return refused
 
 
 @pytest.fixture

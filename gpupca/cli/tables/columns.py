@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpupca.tables.arrow import end_to_end, from_numpy, to_numpy
-from gpupca.tables.table import Table, holds_numbers
+from gpupca.cli.tables.arrow import end_to_end, from_numpy, to_numpy
+from gpupca.cli.tables.table import Table, holds_numbers
 
 _CELLS_PER_BATCH = 2000
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import stat
 from pathlib import Path
 
-from gpupca.tables.binary import NpyTable, ParquetTable
-from gpupca.tables.table import Batch, Dialect, Table
-from gpupca.tables.text import TextTable
+from gpupca.cli.tables.binary import NpyTable, ParquetTable
+from gpupca.cli.tables.table import Batch, Dialect, Table
+from gpupca.cli.tables.text import TextTable
 
 __all__ = ["Batch", "Dialect", "Table", "open_table"]
 

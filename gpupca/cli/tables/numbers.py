@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpupca.tables.arrow import end_to_end, keep_only, matches, strings, to_numpy
+from gpupca.cli.tables.arrow import end_to_end, keep_only, matches, strings, to_numpy
 
 
 def _grammar(decimal: str, thousands: str) -> str:

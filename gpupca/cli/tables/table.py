@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpupca.cli.tables.arrow import as_text, end_to_end, to_numpy
+from gpupca.cli.tables.names import tidy, unique
+from gpupca.cli.tables.numbers import NumberReader
 from gpupca.data.progress import Progress
-from gpupca.tables.arrow import as_text, end_to_end, to_numpy
-from gpupca.tables.names import tidy, unique
-from gpupca.tables.numbers import NumberReader
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ pytest.importorskip("duckdb")
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpupca.tables import Dialect, binary, blocks, open_table
-from gpupca.tables.names import NameFinder
+from gpupca.cli.tables import Dialect, binary, blocks, open_table
+from gpupca.cli.tables.names import NameFinder
 
 NAMES = ["height", "weight", "income"]
 VALUES = np.array(

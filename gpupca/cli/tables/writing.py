@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from gpupca.tables.arrow import as_text, from_numpy, matches, strings
-from gpupca.tables.names import unique
-from gpupca.tables.numbers import NUMBER
-from gpupca.tables.table import Batch, holds_numbers
+from gpupca.cli.tables.arrow import as_text, from_numpy, matches, strings
+from gpupca.cli.tables.names import unique
+from gpupca.cli.tables.numbers import NUMBER
+from gpupca.cli.tables.table import Batch, holds_numbers
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 

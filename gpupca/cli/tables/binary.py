@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpupca.tables.arrow import from_numpy
-from gpupca.tables.numbers import NumberReader
-from gpupca.tables.table import Batch, Dialect, Table
+from gpupca.cli.tables.arrow import from_numpy
+from gpupca.cli.tables.numbers import NumberReader
+from gpupca.cli.tables.table import Batch, Dialect, Table
 
 BATCH_CELLS = 1 << 21
 _PANDAS_INDEX = "__index_level_"
