@@ -5,22 +5,17 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib
-import math
 import sys
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import gpupca
 from gpupca.backends import backend_named
-from gpupca.cli import summary
+from gpupca.cli import picture, summary
 from gpupca.cli.outputs import staged
 from gpupca.cli.reading import Reading, open_input, read
 from gpupca.cli.scoring import Fits, score
 from gpupca.cli.tables.writing import write_scores
-
-_MOST_PANELS = 36
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,11 +23,12 @@ def run(args: argparse.Namespace) -> None:
     outputs = {"--model": args.model, "--scores": args.scores, "--plot": args.plot}
     with staged(outputs, [args.file]) as drafts:
         table = open_input(args)
+        label_columns = picture.prepare(table, args)
         with _importing("matplotlib.figure") if args.plot else contextlib.nullcontext():
-            reading = read(table, args)
+            reading = read(table, args, label_columns)
         fits = Fits(_fit_groups(reading, args), reading.group_by, args.na)
         if args.plot:
-            _draw(fits, reading, drafts["--plot"])
+            picture.draw(table, reading, fits.models, args, drafts["--plot"])
         if args.model:
             fits.save(drafts["--model"])
         if args.scores:
@@ -71,30 +67,3 @@ def _fit_groups(reading: Reading, args: argparse.Namespace) -> dict[str | None, 
         remedy = f" (gaps: {gaps}): --exclude the columns with most gaps" if gaps else ""
         raise ValueError(f"{args.file} has fewer than {fewest} complete rows{where}{remedy}")
     return models
-
-
-def _draw(fits: Fits, reading: Reading, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from gpupca.plot import biplot
-    from gpupca.plot.text import literal
-
-    if len(fits.models) > _MOST_PANELS:
-        raise ValueError(f"--plot draws up to {_MOST_PANELS} groups, not {len(fits.models)}")
-    across = len(fits.models) if len(fits.models) <= 3 else math.ceil(len(fits.models) ** 0.5)
-    down = math.ceil(len(fits.models) / across)
-    figure = Figure((6 * across, 5 * down), dpi=130)
-    margins = {"left": 0.8 / 6 / across, "right": 1 - 0.2 / 6 / across, "wspace": 0.2}
-    figure.subplots_adjust(bottom=0.6 / 5 / down, top=1 - 0.4 / 5 / down, hspace=0.25, **margins)
-    for index, (key, model) in enumerate(fits.models.items(), 1):
-        ax = biplot(model, reading.groups[key].rows(), ax=figure.add_subplot(down, across, index))
-        ax.locator_params(nbins=6)
-        title = summary.heading(reading, key)
-        ax.set_title(title, y=1, **literal([title]))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph")
-        figure.savefig(path)
-    # matplotlib warns once for every letter.
-    advice = "no installed font has some of the plot's letters: install one, such as Noto Sans CJK"
-    for text in {advice if "Glyph" in str(w.message) else str(w.message) for w in caught}:
-        print(f"gpupca: warning: {text}", file=sys.stderr)

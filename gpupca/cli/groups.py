@@ -58,6 +58,7 @@ class Group:
         self.bytes_held = 0
         self.gaps = np.zeros(n_columns, np.int64)
         self._blocks: list[NDArray[Any]] = []
+        self._row_numbers: list[NDArray[np.int64]] = []  # in the file, of the rows in the blocks
         self._summary: gpupca.Accumulator | None = None
         self._share_kept = 1.0
         self._random = np.random.default_rng(0)
@@ -66,18 +67,20 @@ class Group:
     def is_streaming(self) -> bool:
         return self._summary is not None
 
-    def add(self, values: NDArray[Any]) -> None:
+    def add(self, values: NDArray[Any], row_numbers: NDArray[np.int64]) -> None:
         if (missing := np.isnan(values)).any():
             complete = ~missing.any(axis=1)
             self.gaps += missing.sum(axis=0)
             self.rows_dropped += len(values) - int(complete.sum())
             values = values.T.compress(complete, axis=1).T
+            row_numbers = row_numbers[complete]
         self.n_samples += len(values)
         if self._summary is not None and len(values):
             self._summary.update(values)
-            values = self._thinned(values, self._share_kept)
+            values, row_numbers = self._thinned(values, row_numbers, self._share_kept)
         if len(values):
             self._blocks.append(values)
+            self._row_numbers.append(row_numbers)
             self.bytes_held += values.nbytes
 
     def use(self, matrix: NDArray[Any]) -> None:
@@ -98,7 +101,8 @@ class Group:
             for block in self._blocks:
                 self._summary.update(block)
         self._share_kept /= 2
-        self._blocks = [self._thinned(block, 0.5) for block in self._blocks]
+        for i, held in enumerate(zip(self._blocks, self._row_numbers, strict=True)):
+            self._blocks[i], self._row_numbers[i] = self._thinned(*held, 0.5)
         self.bytes_held = sum(block.nbytes for block in self._blocks)
 
     def rows(self) -> NDArray[Any]:
@@ -108,6 +112,10 @@ class Group:
             self._blocks = [np.concatenate(self._blocks, out=out)]
         return self._blocks[0]
 
+    def row_numbers(self) -> NDArray[np.int64]:
+        """Where each of `rows()` is in the file, so that the plot can look up its labels."""
+        return np.concatenate(self._row_numbers or [np.arange(1, self.n_samples + 1)])
+
     def fit(self) -> gpupca.Model:
         args = self._args
         shared = {"n_components": args.k, "scale": args.scale, "whiten": args.whiten}
@@ -116,5 +124,8 @@ class Group:
         method = {"svd_solver": args.solver, "precision": args.precision, "device": args.device}
         return gpupca.fit(self.rows(), **shared, **method)
 
-    def _thinned(self, values: NDArray[Any], share: float) -> NDArray[Any]:
-        return values[self._random.random(len(values)) < share]
+    def _thinned(
+        self, values: NDArray[Any], row_numbers: NDArray[np.int64], share: float
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        kept = self._random.random(len(values)) < share
+        return values[kept], row_numbers[kept]

@@ -7,6 +7,8 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+from gpupca.cli import picture
+
 _FILE_HELP = "a CSV, TSV, Parquet or .npy file, with one sample in each row"
 _SCORES_HELP = "write each row's labels and scores (.csv, .tsv, .parquet or .npy)"
 
@@ -18,8 +20,8 @@ def add_parsers(subparsers: Any) -> None:
     add = fit.add_argument_group("output").add_argument
     add("--model", type=Path, metavar="PATH", help="save the fit for `gpupca transform`")
     add("--scores", type=Path, metavar="PATH", help=_SCORES_HELP)
-    add("--plot", type=Path, metavar="PATH", help="draw the scores (.png, .svg or .pdf)")
     add("--json", action="store_true", help="print JSON instead of tables")
+    picture.add_options(fit.add_argument_group("picture").add_argument)
     _add_reading(fit.add_argument_group("reading the file").add_argument)
 
     transform = _command(subparsers, "transform", "apply a saved model to a table")

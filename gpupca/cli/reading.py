@@ -35,12 +35,13 @@ def open_input(args: argparse.Namespace, more_na: Sequence[str] = ()) -> Table:
     return open_table(args.file, dialect)
 
 
-def read(table: Table, args: argparse.Namespace) -> Reading:
+def read(table: Table, args: argparse.Namespace, label_columns: Sequence[str] = ()) -> Reading:
     """One pass, or another if the first shows the columns or rows to have been misjudged."""
     census, finder = Census(table), NameFinder(table.names)
     group_by = None if args.group_by is None else finder.one(args.group_by)
     named, excluded = finder.many(args.columns), finder.many(args.exclude)
     reasons = _ruled_out(table, named, excluded, group_by)
+    reasons |= {name: "for the plot" for name in label_columns if name not in named}
     open_to_use = [name for name in named or table.names if name not in reasons]
     reading = Reading(
         open_to_use if named else list(filter(census.is_numeric, open_to_use)), group_by
@@ -117,7 +118,8 @@ def _sort_into_groups(batch: Batch, reading: Reading, args: argparse.Namespace) 
         if key not in groups:
             groups[key] = Group(n_columns, args)
         values = batch.values
-        groups[key].add(values if isinstance(rows, slice) else values.T.take(rows, axis=1).T)
+        values = values if isinstance(rows, slice) else values.T.take(rows, axis=1).T
+        groups[key].add(values, batch.rows[rows])
     if len(groups) > MOST_GROUPS:
         raise too_many_groups(str(reading.group_by))
     # A summary takes n² numbers, so it saves nothing on a group with few rows.

@@ -17,7 +17,7 @@ from gpupca.cli.tables import Table
 from gpupca.cli.tables.names import listed
 
 _DOMINANT_SHARE = 0.9
-_VARIANCE_ROWS, _LOADING_ROWS, _LOADING_COLUMNS = 20, 20, 5
+_VARIANCE_ROWS, _COMPONENT_ROWS, _COMPONENT_COLUMNS = 20, 20, 5
 
 
 def account(table: Table, reading: Reading, fits: Fits, scaled: bool) -> str:
@@ -59,7 +59,7 @@ def as_tables(reading: Reading, fits: Fits) -> str:
             parts.append(f"== {heading(reading, key)} ==")
         parts += [
             model.summary(_VARIANCE_ROWS),
-            _loadings(model, reading.columns),
+            _components(model, reading.columns),
             str(model.report),
         ]
     return "\n" + "\n\n".join(parts)
@@ -108,13 +108,15 @@ def _notes(reading: Reading, fits: Fits, scaled: bool) -> list[str]:
     return notes
 
 
-def _loadings(model: gpupca.Model, columns: list[str]) -> str:
-    weights = model.components[:_LOADING_COLUMNS].T
-    strength = np.abs(weights * model.explained_variance_ratio[:_LOADING_COLUMNS] ** 0.5).max(
+def _components(model: gpupca.Model, columns: list[str]) -> str:
+    weights = model.components[:_COMPONENT_COLUMNS].T
+    strength = np.abs(weights * model.explained_variance_ratio[:_COMPONENT_COLUMNS] ** 0.5).max(
         axis=1
     )
-    shown = np.sort(np.argsort(-strength, kind="stable")[:_LOADING_ROWS])
-    title = "loadings" if len(shown) == len(columns) else f"{len(shown)} largest loadings"
+    shown = np.sort(np.argsort(-strength, kind="stable")[:_COMPONENT_ROWS])
+    title = "components"
+    if len(shown) < len(columns):
+        title += f" ({len(shown)} of {len(columns):,} columns)"
     rows = [(title, [f"PC{i + 1}" for i in range(weights.shape[1])])]
     rows += [(columns[j], [f"{weight:z.3f}" for weight in weights[j]]) for j in shown]
     width = max(_width(name) for name, _ in rows)
