@@ -73,7 +73,7 @@ class Accumulator:
         The batch may be any matrix that `gpupca.fit` takes, and may be overwritten afterwards.
         DataFrames are matched by name to the first one. `sample_weight` is (rows,).
         """
-        self._stream = _add(self._stream, batch, sample_weight, None)
+        self._stream = _add(self._stream, batch, sample_weight, None, kept=True)
         return self
 
     def merge(self, other: Accumulator) -> Accumulator:
@@ -137,7 +137,7 @@ def read_stream(
     backend_named(device)  # refuses one that is not there, before a batch is consumed
     with Progress(progress, None, "rows") as advance:
         for batch in X:
-            before, stream = stream.rows, _add(stream, batch, None, False)
+            before, stream = stream.rows, _add(stream, batch, None, False, kept=False)
             del batch  # or it would be held while the iterator makes the next
             _check_count(options, stream.columns)
             if advance:
@@ -180,10 +180,12 @@ def check_stream_options(options: Options) -> None:
         )
 
 
-def _add(stream: Stream, batch: Any, sample_weight: Any, progress: bool | None) -> Stream:
+def _add(
+    stream: Stream, batch: Any, sample_weight: Any, progress: bool | None, kept: bool
+) -> Stream:
     if is_dask(batch):
         return add_collection(stream, batch, sample_weight, progress)
-    return stream.add(batch, sample_weight, progress)
+    return stream.add(batch, sample_weight, progress, kept)
 
 
 def _new_stream(options: Options, device: str | None) -> Stream:

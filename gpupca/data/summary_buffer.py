@@ -15,12 +15,22 @@ from .weights import Weights
 
 _HOST_VALUES, _DEVICE_VALUES = 2**22, 2**24
 _MOST_ROWS = 2**17
+# Narrow accumulators come by the hundred, one for each attention head, so their blocks shrink:
+# to 2,000 rows of float32 at 64 features. Sharing one budget would make each one's bits depend on
+# the others.
+_FULL_BLOCK_COLUMNS, _SMALLEST_BYTES = 256, 2**19
 
 
-def capacity(columns: int, backend: Backend, factored: bool) -> int:
-    """Enough rows that their products outweigh a merge, which is O(n³) for factors."""
-    values = _HOST_VALUES if backend is CPU else _DEVICE_VALUES
-    return max(min(values // columns, _MOST_ROWS), 2 * columns if factored else 1024)
+def capacity(columns: int, dtype: DType, backend: Backend, factored: bool, kept: bool) -> int:
+    """Enough rows that their products outweigh a merge, which is O(n³) for factors.
+
+    A stream is `kept` if it outlives the call, beside any number of others.
+    """
+    rows = (_HOST_VALUES if backend is CPU else _DEVICE_VALUES) // columns
+    if kept and columns < _FULL_BLOCK_COLUMNS:
+        fewest = _SMALLEST_BYTES // (columns * dtype.itemsize + 8)  # with its weight
+        rows = max(rows * columns**4 // _FULL_BLOCK_COLUMNS**4, fewest)
+    return max(min(rows, _MOST_ROWS), 2 * columns if factored else 1024)
 
 
 class Buffer(NamedTuple):
@@ -38,9 +48,17 @@ class Buffer(NamedTuple):
             values = source.home.xp.empty((rows, source.shape[1]), dtype)
         return cls(values, np.empty(rows), source.backend)
 
-    def has_room(self, source: Source, dtype: DType) -> bool:
+    def enlarged(self, rows: int) -> Buffer:
+        home, roots = backend_of(self.values), np.empty(rows)
+        with home.active():
+            values = home.xp.empty((rows, self.values.shape[1]), self.values.dtype)
+            values[: self.rows] = self.values[: self.rows]
+        roots[: self.rows] = self.roots[: self.rows]
+        return self._replace(values=values, roots=roots)
+
+    def accepts(self, source: Source, dtype: DType, room: int) -> bool:
         return (
-            self.rows + source.shape[0] <= len(self.values)
+            self.rows + source.shape[0] <= room
             and self.values.dtype == dtype
             and source.home.holds(self.values)
         )

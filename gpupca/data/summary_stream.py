@@ -17,6 +17,7 @@ from .weights import Weights, read_weights
 # A running total rounds once per block at the size of the whole. So each tier passes its total
 # on to the next after this many, like the digits of a counter.
 _RADIX, _TIERS = 16, 4
+_GROWTH = 4  # a buffer has room for at most this many times the rows so far
 
 
 class Layout(NamedTuple):
@@ -41,7 +42,9 @@ class Stream(NamedTuple):
     tiers: tuple[Summary | None, ...] = (None,) * _TIERS
     buffer: Buffer | None = None
 
-    def add(self, batch: Any, sample_weight: Any = None, progress: bool | None = None) -> Stream:
+    def add(
+        self, batch: Any, sample_weight: Any = None, progress: bool | None = None, kept: bool = True
+    ) -> Stream:
         given = open_input(batch, self.device, progress, select=self.names)
         source = given.source
         state = self.admit(given)
@@ -49,7 +52,7 @@ class Stream(NamedTuple):
         if not source.shape[0]:
             return state
         try:
-            return state._take(source, weights)
+            return state._take(source, weights, kept)
         except NonFiniteError as error:
             raise error.after(self.rows, state.names) from None
 
@@ -118,16 +121,18 @@ class Stream(NamedTuple):
     def _accuracy(self) -> float | None:
         return self.layout and factor_accuracy(self.layout.stored, self.precision, self.tol)
 
-    def _take(self, source: Source, weights: Weights) -> Stream:
+    def _take(self, source: Source, weights: Weights, kept: bool) -> Stream:
         assert self.layout is not None
         (rows, columns), accuracy = source.shape, self._accuracy()
-        room = capacity(columns, source.backend, accuracy is not None)
+        dtype = result_dtype(self.layout.stored)
+        room = capacity(columns, dtype, source.backend, accuracy is not None, kept)
         if rows <= room // 2:
-            state, dtype = self, result_dtype(self.layout.stored)
-            if not (self.buffer and self.buffer.has_room(source, dtype)):
-                state = self._flush()._replace(buffer=Buffer.allocate(source, room, dtype))
-            assert state.buffer is not None
-            if buffer := state.buffer.add(source, weights):
+            state, buffer, size = self, self.buffer, min(room, _GROWTH * (self.rows + rows))
+            if not (buffer and buffer.accepts(source, dtype, room)):
+                state, buffer = self._flush(), Buffer.allocate(source, size, dtype)
+            elif buffer.rows + rows > len(buffer.values):
+                buffer = buffer.enlarged(size)
+            if buffer := buffer.add(source, weights):
                 return state._replace(buffer=buffer, rows=self.rows + rows)
         return self._push(summarise(source, weights, accuracy))._replace(rows=self.rows + rows)
 
