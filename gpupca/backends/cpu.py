@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from .base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
 from .cpu_plan import divide
 from .cpu_tile import HostTile, Scratch, is_ready
+from .host_memory import free_host_bytes
 from .libraries import is_instance
 from .threads import blas_threads, in_parallel
 
@@ -46,9 +47,7 @@ class CpuBackend(Backend):
         return square
 
     def free_bytes(self) -> int:
-        import psutil
-
-        return int(psutil.virtual_memory().available)
+        return free_host_bytes()
 
     def sweep(
         self, values: Array, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]
