@@ -24,16 +24,25 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")
+    config.addinivalue_line("markers", "sets_blas_limits: runs without the `two_workers` fixture")
     if config.getoption("--require-gpu") and not has_gpu():
         raise pytest.UsageError("--require-gpu was given, but there is no GPU.")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def two_workers_on_one_blas_thread():
-    """BLAS's threads crawl beside another test process. Our own do not, and need testing."""
-    with threadpool_limits(1, "blas"), pytest.MonkeyPatch.context() as patch:
-        current = threads._BlasThreads._current
-        patch.setattr(threads._BlasThreads, "_current", lambda pools: max(current(pools), 2))
+def one_blas_thread():
+    """BLAS's threads crawl beside another test process."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def two_workers(request):
+    """Our own threads do not, and need testing: BLAS is allowed two, and held to one."""
+    if request.node.get_closest_marker("sets_blas_limits"):
+        yield
+        return
+    with threadpool_limits(2, "blas"), threads.blas_threads().single():
         yield
 
 

@@ -205,6 +205,7 @@ def test_an_accumulator_takes_a_collection_as_a_batch(rng):
     assert_meets_contract(accumulator.fit(), X)
 
 
+@pytest.mark.sets_blas_limits
 def test_a_task_keeps_to_one_core(monkeypatch, rng):
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

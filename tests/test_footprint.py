@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import assert_meets_contract
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpupca
@@ -68,6 +69,7 @@ def test_input_is_never_written_to(xp, solver, order):
     assert bool((xp.asarray(original) == X).all() & (weights == 1).all())
 
 
+@pytest.mark.sets_blas_limits
 def test_concurrent_fits_agree_and_leave_the_thread_limits_unchanged(large):
     X, spoilt = large[:200_000], large[:200_000].copy()
     spoilt[-1, 0] = np.nan
@@ -87,3 +89,38 @@ def test_concurrent_fits_agree_and_leave_the_thread_limits_unchanged(large):
 def test_hundreds_of_columns_of_400_mb_take_under_a_tenth_more():
     X = np.tile(np.random.default_rng(0).standard_normal((12_207, 512), np.float32), (16, 1))
     assert peak_bytes(lambda: gpupca.fit(X)) < X.nbytes / 10
+
+
+def test_five_rows_reserve_little():
+    rows = np.ones((5, 20))
+    assert peak_bytes(lambda: [gpupca.Accumulator().update(rows) for _ in range(100)]) < 10**6
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_accumulator_for_each_attention_head_takes_under_a_megabyte(dtype):
+    X = np.random.default_rng(0).standard_normal((250, 64)).astype(dtype)
+
+    def feed():
+        heads = [gpupca.Accumulator() for _ in range(12)]
+        for head in heads * 80:
+            head.update(X)
+
+    assert peak_bytes(feed) < 12 * 10**6
+
+
+def test_an_accumulator_is_as_small_on_the_gpu(cupy, emulator):
+    X = cupy.asarray(np.random.default_rng(0).standard_normal((250, 64)))
+    before = emulator.used[0]
+    accumulator = gpupca.Accumulator().update(X[:5])
+    assert emulator.used[0] - before < 20_000
+    for _ in range(10):
+        accumulator.update(X)
+    assert emulator.used[0] - before < 10**6
+
+
+def test_a_growing_block_keeps_its_rows_and_weights(xp):
+    rng = np.random.default_rng(0)
+    X, weights, accumulator = rng.standard_normal((100, 4)), rng.random(100), gpupca.Accumulator()
+    for row in range(100):
+        accumulator.update(xp.asarray(X[row : row + 1]), weights[row : row + 1])
+    assert_meets_contract(accumulator.fit(), X, sample_weight=weights)

@@ -2,78 +2,127 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+import threadpoolctl
 
 from .base import T
 
 
 class _BlasThreads:
-    """BLAS's thread limit is process-wide, so the first holder sets it and the last restores it."""
+    """Holds each BLAS to one thread, and puts its limit back.
+
+    A limit is process-wide (most OpenBLAS builds) or per thread (MKL, and OpenBLAS on OpenMP). The
+    last holder restores the first kind, and each thread its own of the second.
+    """
 
     def __init__(self) -> None:
-        self._find_pools()
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limit: Any = None
-        self._allowed = 1
-
-    def _find_pools(self) -> None:
-        self._has_scipy = "scipy.linalg" in sys.modules  # which brings a BLAS of its own
-        self._pools = ThreadpoolController().select(user_api="blas")
+        self._lock = threading.RLock()
+        self._pools: dict[str, Any] = {}
+        self._has_scipy: bool | None = None
+        self._holders: list[int] = []  # a thread, once for each of its holds
+        self._limits: dict[tuple[Any, int | None], int] = {}  # by pool, and thread if per thread
+        if hasattr(os, "register_at_fork"):
+            lock, reset = self._lock, self._reset_in_child
+            os.register_at_fork(
+                before=lock.acquire, after_in_parent=lock.release, after_in_child=reset
+            )
 
     def allowed(self) -> int:
+        """The threads that BLAS would have here if we did not hold it."""
+        thread, limits = threading.get_ident(), self._limits
         with self._lock:
-            return self._allowed if self._holders else self._current()
-
-    def _current(self) -> int:
-        return min((int(pool.num_threads) for pool in self._pools.lib_controllers), default=1)
+            counts = [
+                limits.get((pool, thread)) or limits.get((pool, None)) or int(pool.num_threads)
+                for pool in self._loaded()
+            ]
+        return min(counts) if counts else _threads_of_unseen_blas()
 
     @contextmanager
     def single(self) -> Iterator[None]:
-        with self._lock:
-            is_stale = not self._has_scipy and "scipy.linalg" in sys.modules
-            if is_stale:
-                if self._holders:
-                    self._limit.restore_original_limits()
-                self._find_pools()
-            if is_stale or not self._holders:
-                self._allowed = self._current()
-                self._limit = self._pools.limit(limits=1)
-                self._release_control()
-            self._holders += 1
+        thread = threading.get_ident()
         try:
+            with self._lock:
+                self._holders.append(thread)
+                for pool in self._loaded():
+                    if (limit := pool.num_threads) > 1:
+                        self._limits[pool, thread if _is_per_thread(pool) else None] = limit
+                        _set_limit(pool, 1)
             yield
         finally:
             with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
-                    self._release_control()
+                if thread in self._holders:  # a fork forgets them
+                    self._holders.remove(thread)
+                self._restore(thread)
 
-    def _release_control(self) -> None:
-        """threadpoolctl 3.8 ignores every thread but the one that last set OpenBLAS's limit."""
-        for pool in self._pools.lib_controllers:
-            if hasattr(pool, "clear_controlling_thread"):
-                pool.clear_controlling_thread()
+    def _loaded(self) -> Iterable[Any]:
+        has_scipy = "scipy.linalg" in sys.modules  # which brings a BLAS of its own
+        if has_scipy != self._has_scipy:
+            for pool in (
+                threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+            ):
+                self._pools.setdefault(pool.filepath, pool)
+            self._has_scipy = has_scipy
+        return self._pools.values()
+
+    def _restore(self, thread: int) -> None:
+        for pool, owner in list(self._limits):
+            if thread not in self._holders if owner == thread else not self._holders:
+                limit = self._limits.pop((pool, owner))
+                if owner in (thread, None):  # any other was left behind by a fork
+                    _set_limit(pool, limit)
+
+    def _reset_in_child(self) -> None:
+        """The fits that hold BLAS go on in the parent, and will never let go of it here."""
+        self._lock.release()
+        self._holders.clear()
+        self._restore(threading.get_ident())
 
 
-_creation = threading.Lock()
-_create = cache(_BlasThreads)
+def _set_limit(pool: Any, limit: int) -> None:
+    pool.set_num_threads(limit)
+    # threadpoolctl 3.8 ignores every thread but the one that last set OpenBLAS's limit.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
+
+
+@cache
+def _is_per_thread(pool: Any) -> bool:
+    """Whether another thread can lower its limit to 1 and leave ours, which is higher, alone."""
+    lowered = []
+
+    def lower() -> None:
+        _set_limit(pool, 1)
+        lowered.append(pool.num_threads == 1)
+
+    other = threading.Thread(target=lower)
+    other.start()
+    other.join()
+    return all(lowered) and pool.num_threads > 1
+
+
+def _threads_of_unseen_blas() -> int:
+    """threadpoolctl cannot see Apple's Accelerate, which NumPy's macOS wheels use."""
+    for name in "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS":
+        with suppress(KeyError, ValueError):
+            return max(int(os.environ[name]), 1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_BLAS_THREADS = _BlasThreads()
 _is_alone = ContextVar("is_alone", default=False)
 
 
 def blas_threads() -> _BlasThreads:
-    with _creation:
-        return _create()
+    return _BLAS_THREADS
 
 
 def core_count() -> int:
@@ -105,7 +154,8 @@ def in_parallel(work: Callable[[Any, Callable[[], None]], T], shares: Sequence[A
 
     def guarded(share: Any) -> T:
         try:
-            return work(share, checkpoint)
+            with blas_threads().single():  # again, where the limit is per thread
+                return work(share, checkpoint)
         except BaseException as failure:
             failures.append(failure)
             raise
