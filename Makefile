@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The CuPy build that matches the driver, where there is one.
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/,cuda\1/p')
+COMMA := ,
+# The CuPy build for the driver, where there is one. CUDA 13 drops cards below capability 7.5.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -En 's/.*CUDA (UMD )?Version: *(1[2-9]).*/\2/p')
+OLD_CARD := $(shell nvidia-smi --query-gpu=compute_cap --format=csv 2>/dev/null | grep -E '^([0-6]\.|7\.[0-4])')
+CUDA := $(if $(DRIVER),$(if $(OLD_CARD)$(filter 12,$(DRIVER)),cuda12,cuda13))
 
 .PHONY: demo test lint bench report frameworks
 
@@ -34,7 +37,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[cli$(CUDA)]"
+	$(BIN)/python -m pip install -q -e ".[cli$(addprefix $(COMMA),$(CUDA))]"
 	touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python
