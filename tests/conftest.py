@@ -106,8 +106,7 @@ def memory_limit(cupy):
     def real_limit(size):
         pool = cupy.cuda.MemoryPool()  # a used one would hand out its leftovers past the limit
         pool.set_limit(size=size)
-        with cupy.cuda.using_allocator(pool.malloc), pytest.MonkeyPatch.context() as patch:
-            patch.setattr(cupy, "get_default_memory_pool", lambda: pool)
+        with cupy.cuda.using_allocator(pool.malloc):
             yield
 
     return real_limit if has_gpu() else emulated_limit

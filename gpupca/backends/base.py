@@ -155,11 +155,15 @@ class Backend(ABC):
 
     def require(self, size: float, purpose: str, remedy: str) -> None:
         """Refuse, before allocating them, `size` bytes that do not fit."""
-        if size > 2**27 and size > (free := self.free_bytes()):
-            raise MemoryError(
-                f"{purpose} needs {size / 1e9:,.1f} GB, but {self.name} has "
-                f"{free / 1e9:,.1f} GB free. {remedy}"
-            )
+        if size > 2**27 and size > self.free_bytes():
+            raise self.shortage(size, purpose, remedy)
+
+    def shortage(self, size: float, purpose: str, remedy: str) -> MemoryError:
+        unit, scale = ("GB", 1e9) if size >= 1e8 else ("MB", 1e6)
+        return MemoryError(
+            f"{purpose} needs {size / scale:,.1f} {unit}, but {self.name} has "
+            f"{self.free_bytes() / scale:,.1f} {unit} free. {remedy}"
+        )
 
 
 def spans(start: int, stop: int, length: int) -> Iterator[slice]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from .base import Array
 
+_DLPACK_ROCM = 10
+
 
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
@@ -26,7 +28,8 @@ def unwrap(value: Any) -> tuple[Array, str]:
         return _from_torch(value), "torch"
     if is_instance(value, "jax", "Array"):
         on_gpu = any(device.platform == "gpu" for device in value.devices())
-        return _borrow_from_gpu(value) if on_gpu else np.asarray(value), "jax"
+        # XLA reuses a freed buffer in the order of its own stream, which does not wait for ours.
+        return _borrow_from_gpu(value, wait=True) if on_gpu else np.asarray(value), "jax"
     return np.asarray(value), "numpy"
 
 
@@ -70,9 +73,10 @@ def _from_torch(tensor: Any) -> Array:
     return borrow(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
 
 
-def _borrow_from_gpu(value: Any) -> Array:
+def _borrow_from_gpu(value: Any, wait: bool = False) -> Array:
     from .cuda import cuda_backend
 
-    backend = cuda_backend(int(value.__dlpack_device__()[1]))
-    with backend.active():  # DLPack orders the owner's stream before this device's current one
-        return backend.xp.from_dlpack(value)
+    kind, index = value.__dlpack_device__()
+    if kind == _DLPACK_ROCM:  # which torch calls "cuda" too
+        raise TypeError("An array on an AMD GPU (ROCm) is not supported. Move it to the CPU first.")
+    return cuda_backend(int(index)).borrow(value, wait)

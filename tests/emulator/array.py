@@ -152,6 +152,13 @@ def adopt(values, memory=None):
     return made
 
 
+def view_of(base, values):
+    """As in CuPy, a view keeps its base alive."""
+    made = adopt(values, base._memory)
+    made._base = base
+    return made
+
+
 def run(function, *args, writes=None, may_view=False, **kwargs):
     """Call a NumPy function as one operation of the current stream."""
     inputs, outputs = [], []
@@ -165,7 +172,7 @@ def run(function, *args, writes=None, may_view=False, **kwargs):
     with np.errstate(all="ignore"):
         result = function(*args, **kwargs)
     if may_view and isinstance(result, np.ndarray) and _root(result) is _root(inputs[0]._values):
-        return inputs[0] if result is inputs[0]._values else adopt(result, inputs[0]._memory)
+        return inputs[0] if result is inputs[0]._values else view_of(inputs[0], result)
     if writes is None:
         writes = _lift(result, outputs)
     account(inputs, outputs)

@@ -51,6 +51,9 @@ class Machine:
         self.capability, self.shared_bytes = capability, 1024 * _SHARED_KIB[capability]
         self.counts, self.thread, self.limits = Counts(), _PerThread(), [0] * DEVICES
         self.streams, self.seen, self.uploads = [], Counter(), []
+        # Bytes that other libraries hold, and that CuPy's pool holds idle.
+        self.foreign, self.idle = 0, 0
+        self.allocator, self.cuda_version = None, 13_000
 
     def count(self):
         """Start counting afresh. The result keeps growing until the next call."""
@@ -116,7 +119,7 @@ class Allocation:
     @staticmethod
     def check(size):
         device = machine.thread.device
-        if machine.used[device] + size > (machine.limits[device] or MEMORY_BYTES):
+        if machine.used[device] + size > (machine.limits[device] or MEMORY_BYTES - machine.foreign):
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
 
 
@@ -149,7 +152,10 @@ class Device:
         }
     )
     compute_capability = property(lambda _: str(machine.capability))
-    mem_info = property(lambda self: (MEMORY_BYTES - machine.used[self.id], MEMORY_BYTES))
+
+    @property
+    def mem_info(self):
+        return MEMORY_BYTES - machine.used[self.id] - machine.foreign - machine.idle, MEMORY_BYTES
 
     def use(self):
         if not 0 <= self.id < DEVICES:
@@ -234,16 +240,23 @@ class MemoryPool:
         return self.used_bytes()
 
     def free_bytes(self):
-        return 0
+        return machine.idle
 
     def free_all_blocks(self):
-        pass
+        machine.idle = 0
+
+    def malloc(self, size):
+        Allocation.check(size)
 
     def get_limit(self):
         return machine.limits[machine.thread.device]
 
     def set_limit(self, size):
         machine.limits[machine.thread.device] = size
+
+
+def get_allocator():
+    return machine.allocator or MemoryPool().malloc
 
 
 class Pinned(bytearray):

@@ -7,7 +7,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from . import hardware, linalg, sparse
-from .array import array, elementwise, empty, ndarray, run
+from .array import array, elementwise, empty, ndarray, run, view_of
 from .launch import RawKernel, RawModule
 from .real import checked, find
 
@@ -57,6 +57,7 @@ _CONTENTS = {
         "asarray": _asarray,
         "asnumpy": _asnumpy,
         "empty": empty,
+        "from_dlpack": lambda x: view_of(x.resident, x.resident._values),
         "empty_like": lambda a, dtype=None: empty(a.shape, dtype or a.dtype, "CF"[a.flags.fnc]),
         "may_share_memory": lambda a, b: np.may_share_memory(a._values, b._values),
         "get_default_memory_pool": lambda: hardware.MemoryPool(),
@@ -69,12 +70,17 @@ _CONTENTS = {
     "cupy.cuda": {
         "Device": hardware.Device,
         "Event": hardware.Event,
+        "MemoryPool": hardware.MemoryPool,
         "Stream": hardware.Stream,
+        "alloc": lambda size: hardware.get_allocator()(size),
+        "get_allocator": hardware.get_allocator,
         "get_current_stream": hardware.current_stream,
     },
     "cupy.cuda.device": {"get_cublas_handle": lambda: hardware.Device().id},
     "cupy.cuda.memory": {"OutOfMemoryError": hardware.OutOfMemoryError},
     "cupy.cuda.runtime": {
+        "is_hip": False,
+        "runtimeGetVersion": lambda: hardware.machine.cuda_version,
         "getDevice": lambda: hardware.Device().id,
         "getDeviceCount": lambda: hardware.DEVICES,
         "deviceSynchronize": lambda: hardware.Device().synchronize(),
