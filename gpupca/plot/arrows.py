@@ -1,4 +1,4 @@
-"""A biplot's arrows, with labels that keep clear of each other."""
+"""A biplot's arrows: which columns get one, and how long they are drawn."""
 
 from __future__ import annotations
 
@@ -6,58 +6,47 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import FancyArrowPatch
 from numpy.typing import NDArray
 
-from gpupca.plot.text import literal
+from gpupca.plot.labels import Labels
 
-_COLOUR = "#8f1d14"
-_FONT_SIZE = 8.5  # points, as are all the label distances here
-_LINE = 1.35 * _FONT_SIZE
-_BACKING = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
+# Chosen by eye.
+_COLOUR = "#5c1010"
+_LONGEST = 0.36  # of the view's width or height
+_NEGLIGIBLE = 0.05  # of an axis's largest loading: such an arrow would be all head
+_FLATTEST = 4  # a cloud this many times as long as it is wide would be a line at equal scales
 
 
-def draw_arrows(ax: Axes, tips: NDArray[Any], labels: list[str]) -> None:
-    """Draw from the origin towards each tip, all stretched alike to suit the points on `ax`."""
-    spans = np.array([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
-    points_per_unit = (np.array(ax.bbox.size) * 72 / ax.figure.dpi / spans).min()
-    tips = tips * (0.3 * spans.max() / np.hypot(*tips.T).max())
-    widths = _FONT_SIZE * np.array([_ems(label) for label in labels])
-    centres = _label_centres(tips * points_per_unit, widths)
-    for tip, centre, label in zip(tips, centres, labels, strict=True):
-        style = (
-            "-|>" if np.hypot(*tip) * points_per_unit > 8 else "-"
-        )  # or the head is all there is
-        head = {"arrowstyle": style, "color": _COLOUR, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", tip, (0, 0), arrowprops=head, annotation_clip=False)
-        offset = centre - tip * points_per_unit
-        moved = abs(offset[1]) > _LINE
-        ax.annotate(
-            label, tip, offset, textcoords="offset points", ha="center", va="center",
-            color=_COLOUR, fontsize=_FONT_SIZE, bbox=_BACKING, zorder=4, **literal([label]),
-            arrowprops={"arrowstyle": "-", "color": "0.5", "linewidth": 0.5} if moved else None,
-        )  # fmt: skip
-    reach = np.column_stack([widths / 2 + _LINE, np.full(len(widths), 2 * _LINE)])
-    ax.update_datalim(np.vstack([centres - reach, centres + reach]) / points_per_unit)
-    ax.set_aspect("equal", adjustable="datalim")
+def choose_columns(loadings: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """The two axes take turns to pick their largest loading that is left, from (n × 2).
+
+    By length alone, the axis with more variance would take every arrow.
+    """
+    sizes = np.abs(loadings)
+    ranked = np.argsort(-sizes, axis=0, kind="stable")[:count]
+    turns = ranked[np.take_along_axis(sizes, ranked, axis=0) > _NEGLIGIBLE * sizes.max(axis=0)]
+    return np.array(list(dict.fromkeys(turns))[:count], np.intp)
+
+
+def draw_arrows(
+    ax: Axes, labels: Labels, loadings: NDArray[Any], names: list[str] | None, count: int
+) -> None:
+    """Draw up to `count` of `loadings` (n × 2), all stretched alike to suit the points on `ax`."""
+    chosen = choose_columns(loadings, count)
+    if not len(chosen):
+        return
+    view = np.array([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
+    if view.max() <= _FLATTEST * view.min():
+        ax.set_aspect("equal", adjustable="datalim")
+        view = ax.bbox.size * (view / ax.bbox.size).max()
+    tips = loadings[chosen] * _LONGEST / np.abs(loadings[chosen] / view).max()
+    style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 9, "shrinkA": 0, "shrinkB": 0}
+    arrows = [FancyArrowPatch((0, 0), tip, color=_COLOUR, zorder=3, **style) for tip in tips]
+    for arrow in arrows:
+        ax.add_artist(arrow).set_in_layout(False)
+    chosen_names = [f"x{j}" if names is None else names[j] for j in chosen]
+    labels.name_arrows(arrows, tips, chosen_names, len(loadings))
+    shares = labels.shares_of_axes()
+    ax.update_datalim([(0, 0), *(tips + np.sign(tips) * view * shares / (1 - shares))])
     ax.autoscale()
-
-
-def _ems(label: str) -> float:
-    """A label's rough width, without the cost of laying it out."""
-    return sum(0.62 if letter < "\u1100" else 1 for letter in label)
-
-
-def _label_centres(tips: NDArray[Any], widths: NDArray[Any]) -> NDArray[Any]:
-    """Just beyond each tip, then moved away from the x axis until clear of earlier labels."""
-    direction = tips / np.maximum(np.hypot(*tips.T), 1e-9)[:, None]
-    side = np.clip(2 * direction[:, 0], -1, 1)
-    centres = tips + np.column_stack([side * (widths / 2 + 2), 0.6 * _LINE * direction[:, 1]])
-    placed: list[int] = []
-    for i in np.argsort(np.abs(centres[:, 1])):
-        near = [
-            j for j in placed if abs(centres[i, 0] - centres[j, 0]) < (widths[i] + widths[j]) / 2
-        ]
-        while any(abs(centres[i, 1] - centres[j, 1]) < _LINE for j in near):
-            centres[i, 1] += 1 if direction[i, 1] >= 0 else -1
-        placed.append(i)
-    return np.asarray(centres)

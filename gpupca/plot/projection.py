@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from gpupca.backends import to_host
 from gpupca.plot.arrows import draw_arrows
-from gpupca.plot.axes import axes_or_new
-from gpupca.plot.points import draw_points
-from gpupca.plot.text import literal
+from gpupca.plot.axes import axes_or_new, make_room
+from gpupca.plot.colours import Colours, draw_key, plain
+from gpupca.plot.groups import as_text, colours_of, one_for_each_row
+from gpupca.plot.labels import Labels
+from gpupca.plot.points import draw_histogram, draw_points
 
 if TYPE_CHECKING:
     from gpupca import Model
 
-_MOST_GROUPS = 20
+ARROWS = 10
 
 
 def scores(
@@ -29,30 +29,17 @@ def scores(
     X: Any,
     groups: Any = None,
     *,
+    labels: Any = None,
     components: tuple[int, int] = (0, 1),
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the rows of `X` (m × n) along two components, counted from 0. Returns the axes.
 
-    `groups` (m labels, of up to 20 kinds) colours the points. Over 10,000 points are drawn as
-    a density image. A model with one component gives a histogram.
+    `groups` (m categories or numbers) colours the points, with a legend or a colour bar.
+    `labels` (m names) are written beside as many points as there is room for, outermost first.
+    Over 10,000 points are drawn as a density image. A model with one component gives a histogram.
     """
-    pair = _checked(model, components)
-    points = _project(model, X, pair)
-    names, codes = _encoded(groups, len(points))
-    palette = _palette(len(names))
-    ax = axes_or_new(ax)
-    if len(pair) == 1:
-        _histogram(ax, points[:, 0], codes, palette)
-    else:
-        draw_points(ax, points[:, 0], points[:, 1], codes, palette)
-    shares = to_host(model.explained_variance_ratio)
-    labels = [f"PC{i + 1} ({shares[i]:.1%} explained)" for i in pair]
-    ax.set_xlabel(labels[0], usetex=False)
-    ax.set_ylabel([*labels, "rows"][1], usetex=False)
-    if groups is not None:
-        _legend(ax, names, palette)
-    return ax
+    return biplot(model, X, groups, labels=labels, components=components, arrows=0, ax=ax)
 
 
 def biplot(
@@ -60,85 +47,70 @@ def biplot(
     X: Any,
     groups: Any = None,
     *,
+    labels: Any = None,
     components: tuple[int, int] = (0, 1),
-    arrows: int = 10,
+    arrows: int = ARROWS,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw `scores`, and an arrow for each of the `arrows` columns that weigh most in the plane.
+    """Draw `scores`, and arrows in proportion to the loadings of up to `arrows` columns.
 
-    An arrow's reach along an axis is proportional to the column's covariance with that axis's
-    standardised scores. Both axes have the same scale, so that angles are true. Returns the axes.
+    The two components take turns to pick the column with their largest loading, and a caption
+    says how many columns are shown. Returns the axes.
     """
-    ax = scores(model, X, groups, components=components, ax=ax)
-    if model.n_components == 1:
-        return ax
-    pair = list(components)
-    singular_values = to_host(model.singular_values)[pair].astype(np.float64)
-    tips = to_host(model.components)[pair].T * (singular_values / (singular_values.max() or 1))
-    chosen = np.argsort(-np.hypot(*tips.T), kind="stable")[:arrows]
-    names = model.feature_names
-    labels = [f"x{j}" if names is None else str(names[j]) for j in chosen]
-    if tips[chosen].any():
-        draw_arrows(ax, tips[chosen], labels)
+    if arrows < 0:
+        raise ValueError(f"arrows must be 0 or more, not {arrows}")
+    if labels is not None and model.n_components == 1:
+        raise ValueError("one component is drawn as a histogram, which has no points for labels")
+    points = project(model, X, components)
+    colours = plain(len(points)) if groups is None else colours_of(groups, len(points))
+    names = None if labels is None else one_for_each_row(labels, "labels", len(points))
+    is_new, ax = ax is None, axes_or_new(ax)
+    if groups is not None:
+        make_room(ax, draw_key(ax, colours), may_widen=is_new)
+    name_of = None if names is None else lambda row: as_text(names[row])
+    draw_plane(ax, model, components, points, colours, name_of, arrows)
     return ax
 
 
-def _checked(model: Model, components: Sequence[int]) -> list[int]:
-    if model.n_components == 1 and tuple(components) == (0, 1):
-        return [0]
-    if len(components) != 2 or not all(0 <= i < model.n_components for i in components):
-        raise ValueError(
-            f"components must be two numbers from 0 to {model.n_components - 1}, not {components}"
-        )
-    return list(components)
-
-
-def _project(model: Model, X: Any, pair: list[int]) -> NDArray[Any]:
+def project(model: Model, X: Any, components: Sequence[int]) -> NDArray[Any]:
+    """The scores of `X` along `components` (m × 2), or along a model's only one (m × 1)."""
     # ZCA scores lie along the input's columns, so they have no component to draw.
     if model.whiten == "zca":
         raise ValueError("ZCA scores are not components: plot a model fitted with whiten=True")
-    return np.asarray(to_host(model.truncate(max(pair) + 1).transform(X)))[:, pair]
+    pair, k = list(components), model.n_components
+    if k == 1 and pair == [0, 1]:
+        pair = [0]
+    elif len(pair) != 2 or not all(isinstance(i, Integral) and 0 <= i < k for i in pair):
+        raise ValueError(f"components must be two numbers from 0 to {k - 1}, not {components}")
+    all_scores = np.asarray(to_host(model.truncate(max(pair) + 1).transform(X)))
+    return all_scores[:, pair].astype(np.float64, copy=False)
 
 
-def _encoded(groups: Any, n_rows: int) -> tuple[list[str], NDArray[np.intp]]:
-    if groups is None:
-        return [""], np.zeros(n_rows, np.intp)
-    labels = np.asarray(groups if isinstance(groups, list | tuple) else to_host(groups))
-    if labels.shape != (n_rows,):
-        raise ValueError(
-            f"groups has shape {labels.shape}: give one label for each of {n_rows} rows"
-        )
-    names, codes = np.unique(
-        labels.astype(str) if labels.dtype == object else labels, return_inverse=True
-    )
-    if len(names) > _MOST_GROUPS:
-        raise ValueError(
-            f"groups has {len(names)} kinds of label: merge them to {_MOST_GROUPS} or fewer"
-        )
-    return [str(name) for name in names], codes
-
-
-def _palette(count: int) -> NDArray[Any]:
-    cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
-    if count <= len(cycle):
-        return np.array([to_rgb(colour) for colour in cycle[:count]])
-    return np.asarray(matplotlib.colormaps["tab20"](np.arange(count))[:, :3])
-
-
-def _histogram(ax: Axes, x: NDArray[Any], codes: NDArray[np.intp], palette: NDArray[Any]) -> None:
-    edges = np.histogram_bin_edges(x, int(np.clip(len(x) ** 0.5, 5, 80)))
-    for code, colour in enumerate(palette):
-        ax.stairs(
-            np.histogram(x[codes == code], edges)[0], edges, fill=True, color=colour, alpha=0.6
-        )
-
-
-def _legend(ax: Axes, names: list[str], palette: NDArray[Any]) -> None:
-    handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
-    # The names go in afterwards: a legend would hide any that starts with an underscore.
-    legend = ax.legend(handles, ["-"] * len(names), loc="upper right", fontsize="small")
-    if len(names) > 5:  # a long legend would hide the points
-        legend.set_loc("upper left")
-        legend.set_bbox_to_anchor((1, 1))
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **literal(names))
+def draw_plane(
+    ax: Axes,
+    model: Model,
+    components: Sequence[int],
+    points: NDArray[Any],
+    colours: Colours,
+    name_of: Callable[[int], str] | None,
+    arrows: int,
+) -> None:
+    """Draw what `project` gave, without a key, which several panels may share."""
+    pair = list(components)[: points.shape[1]]
+    shares = to_host(model.explained_variance_ratio)
+    titles = [*(f"PC{i + 1} ({shares[i]:.1%} explained)" for i in pair), "rows"]
+    ax.set_xlabel(titles[0], usetex=False)
+    ax.set_ylabel(titles[1], usetex=False)
+    if len(pair) == 1:
+        draw_histogram(ax, points[:, 0], colours)
+        return
+    draw_points(ax, points[:, 0], points[:, 1], colours)
+    if not arrows and name_of is None:
+        return
+    labels = Labels(ax, points)
+    if name_of is not None:
+        ax.margins(0.09)  # room for the outermost names
+        labels.name_points(name_of)
+    if arrows:
+        loadings = to_host(model.truncate(max(pair) + 1).loadings)[pair].T.astype(np.float64)
+        draw_arrows(ax, labels, loadings, model.feature_names, arrows)

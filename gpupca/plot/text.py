@@ -3,11 +3,40 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import east_asian_width
 
 import matplotlib
 from matplotlib import font_manager
+
+_MOST_LETTERS = 80  # more is a sentence, and would crowd out the picture
+
+
+def shortened(text: str) -> str:
+    """`text` on one line. A very long one loses its middle, as names often differ at the end."""
+    text, half = " ".join(text.split()), _MOST_LETTERS // 2
+    return text if len(text) <= _MOST_LETTERS else f"{text[:half]}…{text[1 - half :]}"
+
+
+def wrapped(text: str, width: int) -> str:
+    """`text` in even lines of up to `width` narrow letters, broken between words if it can be."""
+    # A tab, which `shortened` never leaves, stands for the second half of a wide letter.
+    cells = "".join(f"\t{c}" if east_asian_width(c) in "WF" else c for c in shortened(text))
+    if len(cells) > width:
+        attempts = [_lines(cells, most) for most in range(width // 2, width + 1)]
+        cells = "\n".join(line.strip(" ") for line in min(attempts, key=_untidiness))
+    return cells.replace("\t", "")
+
+
+def _lines(text: str, most: int) -> list[str]:
+    return re.findall(rf".{{1,{most}}}(?: |(?<=[_/-])|$)|.{{1,{most}}}", text)
+
+
+def _untidiness(lines: list[str]) -> tuple[int, int]:
+    """The words split, then the lines used."""
+    return sum(line[-1] not in " _/-" for line in lines[:-1]), len(lines)
 
 
 def literal(texts: Iterable[str]) -> dict[str, Any]:

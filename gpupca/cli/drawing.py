@@ -1,0 +1,105 @@
+"""The picture of `gpupca fit --plot`: each group's rows, with their labels from the file."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gpupca import Model
+from gpupca.cli.reading import Reading
+from gpupca.cli.summary import heading
+from gpupca.cli.tables import Table
+from gpupca.cli.tables.arrow import as_text, from_numpy, to_numpy
+from gpupca.cli.tables.names import tidy
+from gpupca.plot import scree
+from gpupca.plot.colours import Colours, by_category, by_quantity, is_quantity, plain
+from gpupca.plot.projection import ARROWS, draw_plane, project
+from gpupca.plot.sheet import sheet
+
+
+def save_picture(
+    table: Table,
+    reading: Reading,
+    models: dict[str | None, Model],
+    args: argparse.Namespace,
+    path: Path,
+) -> None:
+    rows_by_panel = [reading.groups[key].row_numbers() for key in models]
+    rows = np.sort(np.concatenate(rows_by_panel))
+    colours = plain(len(rows))
+    if args.color_by is not None:
+        colours = _colours(table, args.color_by, rows, args.na)
+    names = None if args.label is None else _cells(table, args.label, rows)
+    pair, arrows = args.axes or (0, 1), ARROWS if args.arrows is None else args.arrows
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
+        figure, panels = sheet([heading(reading, key) for key in models], colours, args.scree)
+        for (key, model), panel, own_rows in zip(
+            models.items(), panels, rows_by_panel, strict=True
+        ):
+            own = np.searchsorted(rows, own_rows)
+            own_colours = replace(colours, codes=colours.codes[own])
+            name_of = None if names is None else _namer(names, own, args.na)
+            points = project(model, reading.groups[key].rows(), pair)
+            draw_plane(panel.plane, model, pair, points, own_colours, name_of, arrows)
+            if panel.scree:
+                scree(model, panel.scree)
+        figure.savefig(path)
+    # matplotlib warns once for every letter.
+    advice = "no installed font has some of the plot's letters: install one, such as Noto Sans CJK"
+    for text in {advice if "Glyph" in str(w.message) else str(w.message) for w in caught}:
+        print(f"gpupca: warning: {text}", file=sys.stderr)
+
+
+def _colours(table: Table, column: str, rows: NDArray[np.int64], na: Sequence[str]) -> Colours:
+    is_gap = np.zeros(len(rows), np.bool_)
+    if (values := _numbers(table, column, rows)) is not None:
+        is_gap = np.isnan(values)
+        if is_quantity(len(np.unique(values[~is_gap])), len(rows)):
+            return by_quantity(values, column)
+    # Codes go by their text as well, so that the legend has 007 where the file does.
+    encoded = _cells(table, column, rows).dictionary_encode()
+    names = [_label(cell, na) for cell in encoded.dictionary.to_pylist()]
+    codes = np.where(is_gap, len(names), to_numpy(encoded.indices))
+    return by_category([*names, ""], codes, column)
+
+
+def _namer(cells: pa.Array, own: NDArray[np.intp], na: Sequence[str]) -> Callable[[int], str]:
+    """Few of a million names are drawn, so each leaves Arrow only when it is asked for."""
+    return lambda point: _label(cells[own[point]].as_py(), na)
+
+
+def _label(cell: str, na: Sequence[str]) -> str:
+    return "" if (text := tidy(cell)) in na else text
+
+
+def _numbers(table: Table, column: str, rows: NDArray[np.int64]) -> NDArray[Any] | None:
+    """A column's values in the file's `rows`, which ascend, or None if it holds text."""
+    with contextlib.suppress(ValueError):
+        batches = table.batches([column])
+        return np.concatenate([batch.values[_among(batch.rows, rows), 0] for batch in batches])
+    return None
+
+
+def _cells(table: Table, column: str, rows: NDArray[np.int64]) -> pa.Array:
+    """A column's text in the file's `rows`, which ascend."""
+    parts = [
+        as_text(batch.labels[column]).filter(from_numpy(_among(batch.rows, rows)))
+        for batch in table.batches([], [column])
+    ]
+    return pa.concat_arrays(parts)
+
+
+def _among(some: NDArray[np.int64], ascending: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """As `np.isin`, which would go through all of `ascending` for each batch."""
+    return np.asarray(ascending.take(np.searchsorted(ascending, some), mode="clip") == some)
