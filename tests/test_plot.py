@@ -182,6 +182,13 @@ def test_the_axes_share_a_scale_unless_the_cloud_would_be_a_line(ax, units, aspe
     assert plot.biplot(gpupca.fit(data), data, ax=ax).get_aspect() == aspect
 
 
+def test_rounding_error_is_not_magnified_into_a_second_axis(ax):
+    data = np.outer(np.random.default_rng(0).normal(size=30), [1, 2, 3])
+    plot.biplot(gpupca.fit(data), data, ax=ax)
+    assert shown(ax)[1] == ["x2", "x1", "x0"]
+    assert np.ptp(ax.get_ylim()) > np.ptp(ax.get_xlim()) / 2
+
+
 LONG = ["W" * 43, "costs from $5 to $9 in the year of the poll", "공복_혈당" * 8 + "측정값"]
 
 

@@ -34,24 +34,23 @@ def save_picture(
     args: argparse.Namespace,
     path: Path,
 ) -> None:
-    rows_by_panel = [reading.groups[key].row_numbers() for key in models]
-    rows = np.sort(np.concatenate(rows_by_panel))
-    colours = plain(len(rows))
-    if args.color_by is not None:
-        colours = _colours(table, args.color_by, rows, args.na)
+    groups = [reading.groups[key] for key in models]
+    is_labelled = args.color_by is not None or args.label is not None
+    rows = (
+        np.sort(np.concatenate([g.row_numbers() for g in groups])) if is_labelled else np.arange(0)
+    )
+    colours = None if args.color_by is None else _colours(table, args.color_by, rows, args.na)
     names = None if args.label is None else _cells(table, args.label, rows)
     pair, arrows = args.axes or (0, 1), ARROWS if args.arrows is None else args.arrows
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
         figure, panels = sheet([heading(reading, key) for key in models], colours, args.scree)
-        for (key, model), panel, own_rows in zip(
-            models.items(), panels, rows_by_panel, strict=True
-        ):
-            own = np.searchsorted(rows, own_rows)
-            own_colours = replace(colours, codes=colours.codes[own])
+        for model, group, panel in zip(models.values(), groups, panels, strict=True):
+            points = project(model, group.rows(), pair)
+            own = np.searchsorted(rows, group.row_numbers()) if is_labelled else rows
+            tints = replace(colours, codes=colours.codes[own]) if colours else plain(len(points))
             name_of = None if names is None else _namer(names, own, args.na)
-            points = project(model, reading.groups[key].rows(), pair)
-            draw_plane(panel.plane, model, pair, points, own_colours, name_of, arrows)
+            draw_plane(panel.plane, model, pair, points, tints, name_of, arrows)
             if panel.scree:
                 scree(model, panel.scree)
         figure.savefig(path)

@@ -37,7 +37,8 @@ def draw_arrows(
     if not len(chosen):
         return
     view = np.array([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
-    if view.max() <= _FLATTEST * view.min():
+    is_truly_a_line = not loadings.any(axis=0).all()
+    if is_truly_a_line or view.max() <= _FLATTEST * view.min():
         ax.set_aspect("equal", adjustable="datalim")
         view = ax.bbox.size * (view / ax.bbox.size).max()
     tips = loadings[chosen] * _LONGEST / np.abs(loadings[chosen] / view).max()
@@ -47,6 +48,5 @@ def draw_arrows(
         ax.add_artist(arrow).set_in_layout(False)
     chosen_names = [f"x{j}" if names is None else names[j] for j in chosen]
     labels.name_arrows(arrows, tips, chosen_names, len(loadings))
-    shares = labels.shares_of_axes()
-    ax.update_datalim([(0, 0), *(tips + np.sign(tips) * view * shares / (1 - shares))])
+    ax.update_datalim([(0, 0), *(tips + np.sign(tips) * view * labels.shares_of_axes())])
     ax.autoscale()

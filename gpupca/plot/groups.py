@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpupca.backends import to_host
 from gpupca.plot.colours import Colours, by_category, by_quantity, is_quantity
 
-_NO_VALUE = {"None", "nan", "<NA>", "NaT", "--"}  # as Python, NumPy and pandas print their gaps
+_NO_VALUE = {"None", "nan", "<NA>", "NaT"}  # as Python, NumPy and pandas print their gaps
 
 
 def one_for_each_row(labels: Any, argument: str, n_rows: int) -> NDArray[Any]:
@@ -29,7 +29,7 @@ def as_text(label: Any) -> str:
     """A label as it is drawn, which for a gap is empty."""
     text = str(label)
     if isinstance(label, str):
-        return text
+        return text.strip()
     return "" if text in _NO_VALUE else text.removesuffix(".0")  # a gap makes codes into floats
 
 

@@ -21,13 +21,14 @@ from gpupca.plot.text import literal, wrapped
 
 _MOST_NAMES = 200  # of points: about as many as a panel holds
 _MOST_NAMES_IN_A_CLOUD = 20  # a density image, where only the outliers stand alone
-_WIDEST = 0.3  # the share of the axes' width that is kept free beyond an arrow for its name
+_WIDEST = 0.25  # the share of the axes' width that is kept free beyond an arrow for its name
 
 # Lengths and costs are in points, and were chosen by eye on crowded biplots.
 _LINE_WIDTH = 28  # letters
 _PADDING = (5, 2.5)
 _POINT_RADIUS = 1.5
 _POINT_REACH = 24  # further off, a name is hard to trace to its point
+_ARROW_REACH = 48  # searched first, which is much quicker than the whole axes
 _LEADER_FROM = 6  # a label further than this from its anchor gets a line to it
 _HALO = 7  # a label this near to another's anchor might be taken for that one's
 _COVER_ARROW, _COVER_LEADER, _COVER_POINT, _COVER_HALO = 3.0, 2.0, 0.3, 0.25  # for each cell
@@ -108,7 +109,8 @@ class Labels(Artist):
 
         for arrow, text in self._arrows:
             along = to_room.transform(text.xy) - to_room.transform((0, 0))
-            arrow.set_visible(place(text, along / (np.hypot(*along) or 1), size.sum()))
+            side = along / (np.hypot(*along) or 1)
+            arrow.set_visible(place(text, side, _ARROW_REACH) or place(text, side, size.sum()))
         named = sum(place(text, np.array([0, 1]), _POINT_REACH) for text in self._names)
         self._leaders.set_segments(leaders)
         self._write_caption(sum(arrow.get_visible() for arrow, _ in self._arrows), named)

@@ -113,4 +113,5 @@ def draw_plane(
         labels.name_points(name_of)
     if arrows:
         loadings = to_host(model.truncate(max(pair) + 1).loadings)[pair].T.astype(np.float64)
+        loadings[:, np.array(pair) >= model.report.rank] = 0  # rounding error, not a direction
         draw_arrows(ax, labels, loadings, model.feature_names, arrows)

@@ -25,7 +25,9 @@ class Panel(NamedTuple):
     scree: Axes | None
 
 
-def sheet(titles: Sequence[str], colours: Colours, with_scree: bool) -> tuple[Figure, list[Panel]]:
+def sheet(
+    titles: Sequence[str], colours: Colours | None, with_scree: bool
+) -> tuple[Figure, list[Panel]]:
     titles = [wrapped(title, _TITLE_LETTERS) for title in titles]
     across = _panels_across(len(titles), with_scree)
     down = math.ceil(len(titles) / across)
@@ -46,7 +48,8 @@ def sheet(titles: Sequence[str], colours: Colours, with_scree: bool) -> tuple[Fi
         plane.set_title(title, y=1, **literal([title]))
         plane.locator_params(nbins=6)
         panels.append(Panel(plane, add_axes(index, _LEFT, _SCREE_WIDTH) if with_scree else None))
-    _widen(figure, draw_key(panels[across - 1].plane, colours))
+    if colours:
+        _widen(figure, draw_key(panels[across - 1].plane, colours))
     return figure, panels
 
 
