@@ -15,9 +15,12 @@ X = np.random.default_rng(0).standard_normal((30, 3))
 COLUMNS = dict(zip(["height", "weight", "âge"], X.T, strict=True))
 
 
-@pytest.fixture(params=["pandas", "polars"])
+@pytest.fixture(
+    params=["pandas.DataFrame", "polars.DataFrame", "pyarrow.table", "pyarrow.record_batch"]
+)
 def frame(request):
-    return pytest.importorskip(request.param).DataFrame
+    library, maker = request.param.split(".")
+    return getattr(pytest.importorskip(library), maker)
 
 
 @pytest.fixture
@@ -98,8 +101,9 @@ def test_mixed_types_lose_no_digits(frame, other, result):
     assert frame_values(mixed, None)[0][:, 1].tolist() == large.tolist()
 
 
-def test_a_frame_of_one_type_is_not_copied(frame):
-    whole = frame(np.asfortranarray(X))
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_of_one_type_is_not_copied(library):
+    whole = pytest.importorskip(library).DataFrame(np.asfortranarray(X))
     values, names = frame_values(whole, None)
     assert np.shares_memory(values, frame_values(whole, names)[0])
 
@@ -148,10 +152,21 @@ def test_a_series_is_one_row_by_name(model):
         gpupca.fit(table["height"])
 
 
+def test_streams_and_the_estimator_use_the_names(frame, model):
+    table, backward = frame(COLUMNS), frame(dict(reversed(COLUMNS.items())))
+    streamed = gpupca.Accumulator().update(table[:10]).update(backward[10:]).fit(2)
+    assert_allclose(streamed.transform(backward), model.transform(X), atol=1e-12)
+    pca = gpupca.PCA(2).fit(table)
+    assert list(pca.feature_names_in_) == list(COLUMNS)
+    assert_allclose(pca.transform(table), model.transform(X), atol=1e-12)
+    with pytest.raises(ValueError, match="same order"):
+        pca.transform(backward)
+
+
 def test_empty_frames(frame, model):
     empty = frame(COLUMNS)[:0]
     assert model.transform(empty).shape == (0, 2)
     with pytest.raises(ValueError, match="no rows"):
         gpupca.fit(empty)
     with pytest.raises(ValueError, match="no columns"):
-        gpupca.fit(frame())
+        gpupca.fit(frame({}))

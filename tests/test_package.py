@@ -53,9 +53,10 @@ def test_imports_point_down_the_layers():
             if top == "gpupca":
                 allowed = LEVELS.get(rest[0] if rest else "__init__", 4) <= LEVELS.get(part, 4)
             elif top in ("cupy", "cupyx", "cupy_backends", "torch", "jax"):
-                allowed = part == "backends"
+                allowed = part == "backends" or (part, module.stem) == ("interop", top)
             else:
                 allowed = top not in FOR_FACES or part in FACES
+                allowed |= (module.stem, top) == ("frames", "pyarrow")  # once given its tables
             if not allowed:
                 wrong.append(f"{module.relative_to(ROOT)} imports {'.'.join([top, *rest])}")
     assert not wrong

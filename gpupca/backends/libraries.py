@@ -3,19 +3,68 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .base import Array
 
 _DLPACK_ROCM = 10
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(value, kind)
+
+
+def is_recorded(value: Any) -> bool:
+    """Whether torch is following what is done to `value`, and would lose track of a NumPy view."""
+    if not is_instance(value, "torch", "Tensor"):
+        return False
+    import torch
+
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return True
+    if value.layout != torch.strided or isinstance(value, torch.masked.MaskedTensor):
+        return False  # to be refused or read by the usual path
+    return bool(
+        (value.requires_grad and torch.is_grad_enabled())
+        or torch._C._are_functorch_transforms_active()  # vmap, grad, jvp
+        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors
+        or torch.autograd.forward_ad.unpack_dual(value).tangent is not None
+    )
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Suspend every torch mode that would trace, wrap or fake the work."""
+    import torch
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    tracer = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
+            yield
+    finally:
+        torch._C._set_tracing_state(tracer)
+
+
+def run_while_compiling(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, which itself would import the whole compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def uncompiled(function: F) -> F:
+    """`function`, as a break in the graph if torch.compile is at work."""
+    if "torch._dynamo" not in sys.modules:
+        return function
+    return cast(F, sys.modules["torch"].compiler.disable(function))
 
 
 def unwrap(value: Any) -> tuple[Array, str]:
@@ -30,7 +79,7 @@ def unwrap(value: Any) -> tuple[Array, str]:
         on_gpu = any(device.platform == "gpu" for device in value.devices())
         # XLA reuses a freed buffer in the order of its own stream, which does not wait for ours.
         return _borrow_from_gpu(value, wait=True) if on_gpu else np.asarray(value), "jax"
-    return np.asarray(value), "numpy"
+    return np.asanyarray(value), "numpy"  # `__array__` may give a masked array
 
 
 def writable_view(value: Any) -> Array | None:
@@ -64,6 +113,9 @@ def _from_torch(tensor: Any) -> Array:
         )
     if tensor.is_quantized or (tensor.is_floating_point() and tensor.element_size() < 2):
         raise TypeError(f"{tensor.dtype} is not supported. Convert it to half precision or wider.")
+    if torch._C._functorch.is_gradtrackingtensor(tensor):  # a fit inside `torch.func.grad`
+        with unrecorded():
+            return _from_torch(torch._C._functorch.get_unwrapped(tensor))
     tensor = tensor.detach().resolve_conj().resolve_neg()
     borrow = _borrow_from_gpu if tensor.is_cuda else np.from_dlpack
     if tensor.dtype != torch.bfloat16:

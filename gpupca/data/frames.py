@@ -1,11 +1,12 @@
-"""pandas and Polars DataFrames as a matrix and its column names."""
+"""pandas and Polars DataFrames, and Arrow tables, as a matrix and its column names."""
 
 from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -21,7 +22,21 @@ def is_frame(X: object) -> bool:
         is_instance(X, "pandas", "DataFrame")
         or is_instance(X, "polars", "DataFrame")
         or is_instance(X, "pandas", "Series")
+        or _is_arrow(X)
     )
+
+
+def as_table(X: Any) -> Any:
+    """An Arrow record batch as a table, whose names scikit-learn can see. Else X."""
+    if not is_instance(X, "pyarrow", "RecordBatch"):
+        return X
+    import pyarrow
+
+    return pyarrow.Table.from_batches([X])
+
+
+def _is_arrow(X: object) -> bool:
+    return is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch")
 
 
 def frame_values(frame: Any, select: Sequence[str] | None) -> tuple[Array, tuple[str, ...] | None]:
@@ -30,15 +45,18 @@ def frame_values(frame: Any, select: Sequence[str] | None) -> tuple[Array, tuple
     `select` picks and orders the columns. pandas' default labels, 0 to n − 1, are not names.
     The numbers are a view wherever the frame already holds them as one matrix.
     """
-    is_row, is_polars = len(frame.shape) == 1, is_instance(frame, "polars", "DataFrame")
-    labels = frame.columns if is_polars else frame.axes[-1].tolist()
+    read: Callable[..., Array]
+    if _is_arrow(frame):
+        labels, take, read = frame.column_names, frame.select, _arrow_values
+    elif is_instance(frame, "polars", "DataFrame"):
+        labels, take, read = frame.columns, lambda places: frame[:, places], _polars_values
+    else:
+        labels, take = frame.axes[-1].tolist(), partial(frame.take, axis=frame.ndim - 1)
+        read = _row_values if frame.ndim == 1 else _pandas_values
     names = tuple(map(str, labels))
     if select is not None and names != tuple(select):
-        places = _places(names, select)
-        frame = frame[:, places] if is_polars else frame.take(places, axis=frame.ndim - 1)
-        names = tuple(select)
+        frame, names = take(_places(names, select)), tuple(select)
     _check_unique(names, names)
-    read = _row_values if is_row else _polars_values if is_polars else _pandas_values
     unnamed = select is None and labels == list(range(len(labels)))
     return read(frame, names), None if unnamed else names
 
@@ -66,7 +84,7 @@ def _check_unique(names: Sequence[str], used: Sequence[str]) -> None:
         if counts[name] > 1:
             raise ValueError(
                 f"X has {counts[name]} columns named {name!r}, so they cannot be told apart. "
-                "Rename them, or pass X.to_numpy()."
+                "Rename them, or pass an array."
             )
 
 
@@ -118,6 +136,21 @@ def _polars_values(frame: Any, names: Sequence[str]) -> Array:
     if not all(dtype.is_float() for dtype in dtypes):
         frame = frame.cast(polars.Float64)
     return frame.to_numpy()
+
+
+def _arrow_values(frame: Any, names: Sequence[str]) -> Array:
+    from pyarrow import types
+
+    dtypes = frame.schema.types
+    numeric = types.is_floating, types.is_integer, types.is_decimal, types.is_boolean
+    for name, dtype in zip(names, dtypes, strict=True):
+        if not any(is_kind(dtype) for is_kind in numeric):
+            raise _not_numeric(name, f"values of type {dtype}")
+    bits = max((t.bit_width if types.is_floating(t) else 64 for t in dtypes), default=64)
+    values = np.empty(frame.shape, f"float{bits}", order="F")
+    for j, column in enumerate(frame.columns):
+        values[:, j] = column.cast(f"float{bits}", safe=False).to_numpy(zero_copy_only=False)
+    return values
 
 
 def _check_number(value: object, name: str) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..backends import backend_named, backend_of
 from ..backends.base import FLOAT64, Array
-from ..backends.libraries import unwrap
 from ..backends.sparse_formats import home_of, is_sparse, read_sparse
 from .dense import DenseSource
 from .frames import frame_values, is_frame
+from .masks import MaskedError, unwrap_unmasked
 from .source import Source
 from .sparse import SparseSource
 
@@ -70,11 +70,11 @@ def read_array(X: Any) -> tuple[Array, str]:
     if type(X) is not np.ndarray and isinstance(X, Iterator):
         raise TypeError("Only fit takes an iterator. Loop over it, and pass each batch in turn.")
     try:
-        values, library = unwrap(X)
+        values, library = unwrap_unmasked(X, "X")
+    except MaskedError:
+        raise
     except ValueError as error:
         raise ValueError(f"X is not a matrix: give every row the same length. ({error})") from None
-    if type(values) is not np.ndarray and isinstance(values, np.ndarray):
-        values = _plain(values)
     if values.dtype.kind == "O":
         values = _from_objects(values)
     check_dtype(values.dtype)
@@ -103,17 +103,6 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
-
-
-def _plain(values: Array) -> Array:
-    """A matrix, memory map or masked array as an ordinary view."""
-    if np.ma.is_masked(values):
-        place = tuple(int(i) for i in np.argwhere(np.ma.getmaskarray(values))[0])
-        raise ValueError(
-            f"X has masked entries, first at {place}. Fill them with X.filled(value), "
-            "or drop their rows with numpy.ma.compress_rows(X)."
-        )
-    return np.asarray(values)
 
 
 def _from_objects(values: Array) -> Array:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..backends.base import FLOAT64, Array, Backend
-from ..backends.libraries import unwrap
+from .masks import unwrap_unmasked
 
 
 class Weights(NamedTuple):
@@ -21,11 +19,9 @@ def read_weights(sample_weight: Any, rows: int, home: Backend) -> Weights:
     """Validate `sample_weight` for a matrix of `rows` rows that lives on `home`."""
     if sample_weight is None:
         return Weights(float(rows), rows)
-    given, _ = unwrap(sample_weight)
+    given, _ = unwrap_unmasked(sample_weight, "sample_weight")
     if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
         raise TypeError(f"sample_weight must hold real numbers, not {given.dtype}.")
-    if type(given) is not np.ndarray and np.ma.is_masked(given):
-        raise ValueError("sample_weight has masked entries. Use sample_weight.filled(0).")
     if given.shape != (rows,):
         raise ValueError(
             f"sample_weight has shape {given.shape}, but X has {rows} rows. Give one per row."
