@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Mapping
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
+from numpy.lib import format as npy
 
 from .files import replacing
 from .record import Record, deviations, variance_ratios
@@ -36,6 +39,10 @@ _LAYOUT = {
     "device": ("device", np.str_, ""),
     "passes": ("passes", np.int64, ""),
 }
+# A saved model is not compressed. This leaves room for one that somebody has compressed since.
+_MOST_EXPANSION = 100
+# Far above rounding, since `tol` and a forced precision loosen the components too.
+_MOST_SKEW = 0.01
 # What zipfile and NumPy raise on bytes that are not what they expect.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -44,7 +51,10 @@ _DAMAGE = (
     EOFError,
     KeyError,
     OSError,
+    OverflowError,
     RuntimeError,
+    SyntaxError,
+    TypeError,
     ValueError,
 )
 
@@ -63,8 +73,7 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
 def read_record(path: str | os.PathLike[str]) -> Record:
     with open(os.fspath(path), "rb") as file:
         try:
-            with NpzFile(file, allow_pickle=False) as arrays:
-                return _from_arrays(arrays)
+            return _from_arrays(_unpack(file))
         except _NewerFormat as version:
             raise ValueError(
                 f"{path} holds a model in format version {version}, but this gpupca reads up to "
@@ -77,8 +86,68 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             ) from None
 
 
+def check_record(record: Record) -> None:
+    """Refuse what no fit could have given."""
+    (k, n), sigma, errors = record.components.shape, record.singular_values, record.errors
+    for name, (field, dtype, _) in _LAYOUT.items():
+        if dtype not in (np.float64, np.int64):
+            continue
+        values = np.asarray(getattr(record, field))
+        if field != "errors" and not np.isfinite(values).all():
+            raise ValueError(f"{name} is not finite")
+        if field in ("scale", "n_samples", "freedom", "dimensions") and not (values > 0).all():
+            raise ValueError(f"{name} is not positive")
+        if not field.startswith("mean") and not (values >= 0).all():
+            raise ValueError(f"{name} is negative")
+    names = record.feature_names
+    with np.errstate(all="ignore"):
+        faults = {
+            "there are more components than features": max(k, record.dimensions) > n,
+            "singular_values is out of order": (np.diff(sigma) > errors[1:] + errors[:-1]).any(),
+            "is_null misses a component with no variance": not sigma[~record.null].all(),
+            "the mean is not finite": not np.isfinite(record.mean_high + record.mean_low).all(),
+            "components is not orthonormal": not _is_orthonormal(record.components),
+            "precision is unknown": record.precision not in ("float32", "float64"),
+            "feature_names has repeats": names is not None and len(set(names)) < n,
+        }
+    if any(faults.values()):
+        raise ValueError(", and ".join(fault for fault, found in faults.items() if found))
+
+
+def _is_orthonormal(rows: Any) -> bool:
+    """Whether rows·rowsᵀ leaves a few vectors as they are, which takes O(k·n) and not O(k²·n)."""
+    probes = np.cos(np.outer(np.arange(len(rows)), [0, 1, 2])).astype(rows.dtype)
+    return bool(np.abs(rows @ (rows.T @ probes) - probes).max() <= _MOST_SKEW)
+
+
+def _unpack(file: BinaryIO) -> dict[str, Any]:
+    """Every array. Each claimed size is held to the file's own before anything is allocated."""
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        entries = archive.infolist()
+        if sum(e.file_size for e in entries) > _MOST_EXPANSION * os.fstat(file.fileno()).st_size:
+            raise ValueError("it claims more data than it can hold")
+        for entry in entries:
+            name = entry.filename.removesuffix(".npy")
+            if name in arrays or entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+                raise ValueError(f"{name} is repeated, or packed in an unknown way")
+            with archive.open(entry) as member:  # which checks its name, and later its CRC
+                if name == entry.filename:
+                    continue
+                short = npy.read_magic(member) == (1, 0)
+                read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
+                shape, _, dtype = read_header(member)
+                size = math.prod(shape) * max(dtype.itemsize, 1)
+                if member.tell() + size != entry.file_size:
+                    raise ValueError(f"{name} does not hold the {dtype} {shape} that it claims")
+                member.seek(0)
+                arrays[name] = npy.read_array(member, allow_pickle=False)
+    return arrays
+
+
 def _to_arrays(record: Record) -> dict[str, Any]:
     arrays: dict[str, Any] = {"format": _FORMAT, "version": np.int64(VERSION)}
+    arrays["has_feature_names"] = record.feature_names is not None
     arrays["components"] = record.components
     arrays["whiten"] = next(name for name, value in _WHITEN.items() if value == record.whiten)
     for name, (field, dtype, _) in _LAYOUT.items():
@@ -99,6 +168,9 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Record:
         raise ValueError("it is an archive of something else")
     if (version := _read(arrays, "version", np.int64)) > VERSION:
         raise _NewerFormat(version)
+    # This one is written last, so a directory that has lost its end lacks it.
+    if version < 1 or "explained_variance_ratio" not in arrays:
+        raise ValueError("its version or its list of arrays is wrong")
     components = _read(arrays, "components", np.floating, None)
     if components.ndim != 2 or not components.size or components.itemsize not in (4, 8):
         raise ValueError("components is not a float32 or float64 matrix")
@@ -107,31 +179,35 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Record:
         field: _read(arrays, name, dtype, shapes[shape])
         for name, (field, dtype, shape) in _LAYOUT.items()
     }
-    if not (fields["freedom"] > 0 and (fields["scale"] > 0).all()):
-        raise ValueError("degrees_of_freedom and scale must be positive")
-    return Record(
+    record = Record(
         components=components,
         whiten=_WHITEN[_read(arrays, "whiten", np.str_)],
         feature_names=_read_names(arrays, shapes["n"]),
         **fields,
     )
+    check_record(record)
+    return record
 
 
 def _read_names(arrays: Mapping[str, Any], shape: tuple[int, ...]) -> tuple[str, ...] | None:
-    if "feature_names" not in arrays and "feature_name_lengths" not in arrays:
+    flagged = "has_feature_names" in arrays and _read(arrays, "has_feature_names", np.bool_)
+    if not (flagged or "feature_names" in arrays or "feature_name_lengths" in arrays):
         return None
-    names = _read(arrays, "feature_names", np.str_, shape).tolist()
-    lengths = _read(arrays, "feature_name_lengths", np.int64, shape).tolist()
+    texts = _read(arrays, "feature_names", np.str_, shape)
+    lengths = _read(arrays, "feature_name_lengths", np.int64, shape)
+    if ((lengths < np.char.str_len(texts)) | (lengths > texts.itemsize // 4)).any():
+        raise ValueError("feature_name_lengths does not match feature_names")
+    names = texts.tolist()
     return tuple(name.ljust(length, "\0") for name, length in zip(names, lengths, strict=True))
 
 
 def _read(arrays: Mapping[str, Any], name: str, dtype: Any, shape: Any = ()) -> Any:
     """One checked entry, as a Python value if it has no dimensions. A shape of None is any."""
-    array = np.asarray(arrays[name])
+    if (array := arrays.get(name)) is None:
+        raise ValueError(f"{name} is missing")
     if not np.issubdtype(array.dtype, dtype) or shape not in (None, array.shape):
         raise ValueError(f"{name} has type {array.dtype} and shape {array.shape}")
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise ValueError(f"{name} contains NaN")
-    if shape == ():
-        return array.item()
-    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    if array.dtype.kind == "U" and (array.ravel().view(np.uint32) > sys.maxunicode).any():
+        raise ValueError(f"{name} is not text")
+    return array.item() if shape == () else array

@@ -169,6 +169,28 @@ def test_foreign_files(path):
         {"scale": np.zeros(4)},
         {"components": np.ones(4)},
         {"components": np.full((2, 4), np.nan)},
+        {"components": np.full((2, 4), np.inf)},
+        {"components": np.eye(4)[[0, 0]]},
+        {"components": 1.1 * np.eye(2, 4)},
+        {"singular_values": [-1.0, -2.0]},
+        {"singular_values": [1.0, 2.0]},
+        {"singular_values": [np.inf, 2.0]},
+        {"singular_values": [1.0, 0.0]},
+        {"singular_value_errors": [np.nan, 0.0]},
+        {"mean_low": np.full(4, np.inf)},
+        {"scale": np.full(4, np.inf)},
+        {"residual_norm": -1.0},
+        {"n_samples": 0},
+        {"degrees_of_freedom": np.inf},
+        {"max_components": 5.0},
+        {"passes": -1},
+        {"precision": "float8"},
+        {"version": 0},
+        {"feature_names": list("abca")},
+        {"feature_names": np.full(4, 2**31, np.uint32).view("U1")},
+        {"feature_names": None, "feature_name_lengths": None},
+        {"feature_name_lengths": np.full(4, 10**9)},
+        {"feature_name_lengths": np.zeros(4, np.int64)},
         {"whiten": "other"},
         {"version": "one"},
         {"feature_names": np.array(list("abcd"), object)},
@@ -178,6 +200,38 @@ def test_foreign_files(path):
 def test_inconsistent_or_pickled_arrays(path, changes):
     rewrite(path, **changes)
     assert_refused(path)
+
+
+@pytest.mark.parametrize("claim", ["header", "entry"])
+def test_a_claimed_size_is_not_allocated(path, claim):
+    rewrite(path, components=None)
+    with zipfile.ZipFile(path, "a") as archive:
+        with archive.open("components.npy", "w") as member:
+            header = {"descr": "<f8", "fortran_order": False, "shape": (10**4, 10**4)}
+            np.lib.format.write_array_header_1_0(member, header)
+        if claim == "entry":
+            archive.getinfo("components.npy").file_size += 8 * 10**8
+    assert_refused(path, ".*claims")
+
+
+def test_a_directory_that_hides_its_last_entries(path):
+    rewrite(path, has_feature_names=None)  # which the first release did not write
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"passes.npy") - 13] = 0x10  # the length of that entry's comment
+    path.write_bytes(data)
+    assert_refused(path)
+
+
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "full", "randomized"])
+@pytest.mark.filterwarnings("ignore::gpupca.AccuracyWarning")
+def test_degenerate_fits_load(path, solver):
+    huge = (X - 1e4).astype(np.float32) * 1e25
+    cases = [np.ones((5, 3)), X.T, X[:, [0, 0, 1, 1]], np.eye(6)]
+    for rows in [*cases, huge] if solver == "auto" else cases:
+        model = gpupca.PCA(svd_solver=solver).fit(rows).model_
+        for saved in model, model.truncate(1):
+            saved.save(path)
+            assert_array_equal(gpupca.load(path).explained_variance, saved.explained_variance)
 
 
 def test_a_newer_file(path):
