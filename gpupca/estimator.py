@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +18,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .accumulator import Accumulator, check_stream_options
 from .backends import CPU, to_host
+from .backends.libraries import is_recorded, run_while_compiling, uncompiled
 from .completion import completed
 from .data.dask_chunks import is_dask_frame, no_rows
-from .data.frames import is_frame
+from .data.frames import as_table, is_frame
 from .data.inputs import check_shape, read_array
 from .data.weights import read_weights
+from .editing import Edits
 from .fitting import fit_spectrum
 from .model import Model
 from .options import read_options
@@ -36,7 +39,7 @@ def _result(name: str) -> property:
     def read(self: PCA) -> Any:
         value = getattr(self.model_, name)
         if isinstance(value, np.ndarray):
-            # Editing it would not reach `transform`, as it does in scikit-learn: fail loudly.
+            # Editing it would change nothing else: fail loudly.
             value = value.view()
             value.flags.writeable = False
         return value
@@ -44,10 +47,39 @@ def _result(name: str) -> property:
     return property(read, doc=f"`model_.{name}`")
 
 
+def _editable(name: str) -> property:
+    """A fitted attribute whose edits, in place or by assignment, reach `model_`."""
+
+    def edits(self: PCA) -> Edits:
+        if self._edits is None:
+            self._edits = Edits(self.model_)
+        return self._edits
+
+    return property(
+        lambda self: edits(self).lend(name),
+        lambda self, value: edits(self).assign(name, value),
+        doc=f"`model_.{name}`, which may be edited.",
+    )
+
+
+@run_while_compiling
+def _bring_up_to_date(pca: PCA) -> None:
+    """Decompose what `partial_fit` has gathered, or take in edits."""
+    if pca._model is None:
+        check_is_fitted(pca)
+        assert pca._accumulator is not None
+        options = pca._fitted_options.copy()
+        del options["svd_solver"], options["precision"]  # settled when the rows were read
+        pca._model = pca._accumulator.fit(**options)
+    elif pca._edits is not None:
+        pca._edits.update()
+
+
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Principal component analysis as a scikit-learn transformer.
 
     The parameters are those of `gpupca.fit`. Arrays stay in their library and on their device.
+    Edits to `components_`, `mean_` and `explained_variance_` hold until the next fit.
 
     Attributes
     ----------
@@ -63,16 +95,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     """
 
     _model: Model | None = None  # None again after each `partial_fit`, until a result is read
+    _edits: Edits | None = None  # of `_model`, which stays as it was fitted
     _accumulator: Accumulator | None = None
     _dropped: Dropped | None = None  # what `partial_fit` needs besides the model, to follow `fit`
     _fitted_options: dict[str, Any]  # as they were, since `set_params` alone must change no result
 
-    components_ = _result("components")
-    explained_variance_ = _result("explained_variance")
+    components_ = _editable("components")
+    explained_variance_ = _editable("explained_variance")
     explained_variance_ratio_ = _result("explained_variance_ratio")
     singular_values_ = _result("singular_values")
     loadings_ = _result("loadings")
-    mean_ = _result("mean")
+    mean_ = _editable("mean")
     scale_ = _result("scale")
     noise_variance_ = _result("noise_variance")
     n_components_ = _n_features_out = _result("n_components")
@@ -116,13 +149,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     @property
     def model_(self) -> Model:
-        if self._model is None:
-            check_is_fitted(self)
-            assert self._accumulator is not None
-            options = self._fitted_options.copy()
-            del options["svd_solver"], options["precision"]  # settled when the rows were read
-            self._model = self._accumulator.fit(**options)
-        return self._model
+        _bring_up_to_date(self)
+        if self._edits is None:
+            assert self._model is not None
+            return self._model
+        if self._edits.touched:  # reading this makes torch.compile start afresh after an edit
+            self._edits.update()
+        return self._edits.model
 
     @property
     def n_samples_seen_(self) -> int:
@@ -138,7 +171,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             model = model._with(**completed(model._record)._asdict())
         self._learn_columns(X, model.n_features)
         self._model, self._accumulator, self._fitted_options = model, None, options
-        self._dropped = dropped
+        self._dropped, self._edits = dropped, None
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -158,7 +191,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             self._accumulator = started
         else:
             return self
-        self._model, self._fitted_options = None, options
+        self._model, self._edits, self._fitted_options = None, None, options
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -168,7 +201,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 "fit_transform reads X twice, but an iterator can be read only once. "
                 "Call fit on it, then transform on each batch."
             )
-        return self.fit(X, y, sample_weight).model_.transform(X, progress=self.progress)
+        uncompiled(self.fit)(X, y, sample_weight)
+        return self.model_.transform(X, progress=self.progress)
 
     def transform(self, X: Any) -> Any:
         """The scores, (..., m, n) → (..., m, k), computed where X lives. ZCA gives n columns."""
@@ -237,25 +271,46 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _learn_columns(self, X: Any, count: int | None) -> None:
         X = no_rows(X) if is_dask_frame(X) else X
         if is_frame(X):
-            validate_data(self, X, skip_check_array=True)
+            validate_data(self, as_table(X), skip_check_array=True)
         else:
             self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = count
 
     def _checked(self, X: Any) -> Any:
         """Hold X to scikit-learn's rules, which are stricter than `Model`'s, without moving it."""
-        if is_dask_frame(X):
+        named = "feature_names_in_" in self.__dict__
+        if type(X) is np.ndarray:
+            if not named and X.shape[1:] == (self.__dict__.get("n_features_in_"),):
+                return X
+        elif is_dask_frame(X):
             self._checked(no_rows(X))
             return X
+        elif is_recorded(X):
+            return X  # the model checks its width in a way that can be traced
         if not hasattr(X, "shape"):
             X = read_array(X)[0]
         if len(X.shape) < 2:
             check_shape(tuple(X.shape))
         # validate_data takes longer than transforming a row, so call it only if it may object.
-        named = "feature_names_in_" in self.__dict__
         if named or is_frame(X) or (len(X.shape) == 2 and X.shape[1] != self.n_features_in_):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=len(X.shape) == 2)
+            flat = len(X.shape) == 2
+            validate_data(self, as_table(X), reset=False, skip_check_array=True, ensure_2d=flat)
         return X
+
+
+def _traceable(method: Any) -> Any:
+    """Take recorded tensors past `set_output`'s wrapper, which torch.compile will not enter."""
+    plain = method.__wrapped__
+
+    @wraps(plain)
+    def choose(self: PCA, X: Any, *args: Any, **options: Any) -> Any:
+        recorded = type(X) is not np.ndarray and is_recorded(X)
+        return (plain if recorded else method)(self, X, *args, **options)
+
+    return choose
+
+
+PCA.transform = _traceable(PCA.transform)  # type: ignore[method-assign]
 
 
 def _cannot_resume(reason: str) -> ValueError:

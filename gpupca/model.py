@@ -12,7 +12,7 @@ import numpy as np
 
 from . import likelihood
 from .backends import CPU, backend_named
-from .backends.libraries import wrap
+from .backends.libraries import is_recorded, wrap
 from .projection import forward_weights
 from .record import Record, deviations, variance_ratios
 from .report import Report, relative_errors, variance_table
@@ -42,9 +42,10 @@ class Model:
 
     def __init__(self, record: Record, library: str = "numpy", device: str = "cpu") -> None:
         self._record, self._library, self._device = record, library, device
+        self._placed: dict[Any, tuple[Any, ...]] = {}  # what `interop` has copied to each device
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._record, self._library, self._device)  # nothing that needs a GPU
+        return type(self), (self._record, self._library, self._device)  # nothing that needs a GPU
 
     def __repr__(self) -> str:
         return (
@@ -126,33 +127,38 @@ class Model:
         """The scores of X, (..., n) → (..., k), in X's library and on its device.
 
         ZCA gives n columns. `out`, such as a memory map, receives the scores. `device` computes
-        somewhere other than where X lives.
+        somewhere other than where X lives. A tensor that needs gradients, or is being traced, goes
+        through ordinary torch operations, here and in the next four methods.
         """
+        if type(X) is not np.ndarray and is_recorded(X):
+            if out is not None:
+                raise ValueError("out cannot carry gradients or be traced. Use the result instead.")
+            return self._rowwise("transform", X)
         return self._scorer.transform(X, out, device, progress)
 
     def inverse_transform(self, Z: Any) -> Any:
         """The points, (..., k) → (..., n), that have scores Z. It undoes whitening and scaling."""
-        return self._scorer.inverse_transform(Z)
+        return self._rowwise("inverse_transform", Z)
 
     def reconstruction_error(self, X: Any) -> Any:
         """Each row's squared distance from the components' span after scaling, (..., n) → (...)"""
-        return self._scorer.reconstruction_error(X)
+        return self._rowwise("reconstruction_error", X)
 
     def hotelling_t2(self, X: Any) -> Any:
         """Each row's sum of squared whitened scores, (..., n) → (...)."""
-        return self._scorer.hotelling_t2(X)
+        return self._rowwise("hotelling_t2", X)
 
     def log_likelihood(self, X: Any) -> Any:
         """Each row's log density under probabilistic PCA, (..., n) → (...)."""
-        return self._scorer.log_likelihood(X)
+        return self._gaussian._rowwise("log_likelihood", X)
 
     def covariance(self) -> Any:
         """The (n, n) covariance under probabilistic PCA, in the units of X."""
-        return self._export(likelihood.covariance(self._record))
+        return self._export(likelihood.covariance(self._gaussian._record))
 
     def inverse_covariance(self) -> Any:
         """The inverse of `covariance`, with zero for directions that have no variance."""
-        return self._export(likelihood.inverse_covariance(self._record))
+        return self._export(likelihood.inverse_covariance(self._gaussian._record))
 
     def affine(self) -> tuple[Any, Any]:
         """(W, b) with transform(X) ≈ X @ W + b. That form loses digits to a large mean."""
@@ -188,7 +194,7 @@ class Model:
         library = self._library
         if library in ("numpy", "cupy"):
             library = "numpy" if backend is CPU else "cupy"
-        return Model(self._record, library, backend.name)
+        return type(self)(self._record, library, backend.name)
 
     def summary(self, limit: int | None = None) -> str:
         """The variance table, of the first `limit` components."""
@@ -204,16 +210,35 @@ class Model:
     def _scorer(self) -> Scorer:
         return Scorer(self._record)
 
+    @property
+    def _gaussian(self) -> Model:
+        """The same distribution with orthonormal components, which `likelihood` relies on."""
+        return self
+
+    def _rowwise(self, method: str, X: Any) -> Any:
+        if type(X) is np.ndarray or not is_recorded(X):
+            return getattr(self._scorer, method)(X)
+        from .interop.torch import apply
+
+        return apply(method, self, X)
+
     def _with(self, **changes: Any) -> Model:
-        return Model(self._record._replace(**changes), self._library, self._device)
+        return type(self)(self._record._replace(**changes), self._library, self._device)
 
     def _export(self, array: Any) -> Any:
+        return self._wrap(self._publish(array))
+
+    def _wrap(self, array: Any) -> Any:
+        with backend_named(self._device).active():
+            return wrap(array, self._library)
+
+    def _publish(self, array: Any) -> Any:
         """A copy in the result dtype, so that nothing the caller does to it reaches the model."""
         with np.errstate(over="ignore"):
             array = np.array(array, self._record.components.dtype, order="C")
         backend = backend_named(self._device)
         with backend.active():
-            return wrap(backend.publish(array), self._library)
+            return backend.publish(array)
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> Model:

@@ -17,6 +17,12 @@ def whitening(record: Record) -> Vector:
     return np.divide(1.0, deviations(record), out=np.zeros(len(record.null)), where=~record.null)
 
 
+def split_mean(record: Record, dtype: DType) -> tuple[Vector, Vector]:
+    """The nearest point to the mean that `dtype` can hold, and the rest of the mean."""
+    pivot = (record.mean_high + record.mean_low).astype(dtype).astype(FLOAT64)
+    return pivot, (record.mean_high - pivot) + record.mean_low
+
+
 def forward_weights(record: Record, whiten: bool | str) -> Vector:
     """W in scores = (X − mean)·W."""
     components = record.components.astype(FLOAT64)
@@ -40,9 +46,7 @@ class Projection:
 
     def __init__(self, record: Record, backend: Backend, dtype: DType) -> None:
         self._record, self._backend, self.dtype = record, backend, dtype
-        mean = record.mean_high + record.mean_low
-        self.pivot: Vector = mean.astype(dtype).astype(FLOAT64)
-        self._remainder = (record.mean_high - self.pivot) + record.mean_low
+        self.pivot, self._remainder = split_mean(record, dtype)
 
     @cached_property
     def forward(self) -> tuple[Vector | None, Array, Array | None]:

@@ -51,8 +51,7 @@ class Scorer:
         if is_dask(Z):
             return map_rows(self.inverse_transform, Z)
         given = open_input(Z, flatten=True)
-        if (found := given.source.shape[1]) != self._width:
-            raise ValueError(f"Z has {found} columns, but this model's scores have {self._width}.")
+        check_width(given.source.shape[1], self._width, scores=True)
         return self._apply(
             given, self._n, None, lambda p, to: given.source.project(*p.backward, to)
         )
@@ -119,11 +118,7 @@ class Scorer:
 
     def _open(self, X: Any, device: str | None = None, progress: bool | None = None) -> Input:
         given = open_input(X, device, progress, select=self._record.feature_names, flatten=True)
-        if (found := given.source.shape[1]) != self._n:
-            raise ValueError(
-                f"X has {found} features, but the model is expecting {self._n} features as input. "
-                "Pass the columns that it was fitted on."
-            )
+        check_width(given.source.shape[1], self._n, scores=False)
         return given
 
     def _projection(self, backend: Backend, stored: DType) -> Projection:
@@ -158,6 +153,17 @@ class Scorer:
                 return wrap(result, given.library)
             wrap(result, unwrap(out)[1])  # makes the stream of out's library wait for the scores
             return out
+
+
+def check_width(found: int, width: int, scores: bool) -> None:
+    if found == width:
+        return
+    if scores:
+        raise ValueError(f"Z has {found} columns, but this model's scores have {width}.")
+    raise ValueError(
+        f"X has {found} features, but the model is expecting {width} features as input. "
+        "Pass the columns that it was fitted on."
+    )
 
 
 def _squared_norms(rows: Array) -> Array:

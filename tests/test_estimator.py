@@ -131,11 +131,11 @@ def test_fit_transform_leaves_an_iterator_unread(X):
     assert PCA().fit(batches).n_samples_ == 90
 
 
-def test_attributes_cannot_be_read_early_or_edited(X):
+def test_attributes_cannot_be_read_early_or_edited_in_vain(X):
     with pytest.raises(NotFittedError):
         _ = PCA().components_
     with pytest.raises(ValueError, match="read-only"):
-        PCA().fit(X).components_[0] *= -1
+        PCA().fit(X).singular_values_[0] *= -1
 
 
 def test_a_refused_call_changes_nothing(X):

@@ -1,6 +1,7 @@
 """torch and JAX arrays go in and come out, on the CPU and on a real GPU."""
 
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -80,12 +81,23 @@ def test_torch_results_are_not_copied(tensor):
     assert wrap(unwrap(tensor)[0], "torch").data_ptr() == tensor.data_ptr()
 
 
-def test_gradients_are_left_behind(torch, tensor):
+def test_a_fit_is_a_constant_and_scores_are_not(torch, tensor):
     rows, weights = torch.nn.Parameter(tensor), torch.ones_like(tensor[:, 0], requires_grad=True)
     model = gpupca.fit(rows, 4, sample_weight=weights.bfloat16())
     assert_right(model, rows * 1, X)
-    assert not any(found.requires_grad for found in results(model, rows))
-    assert rows.requires_grad
+    assert [found.requires_grad for found in results(model, rows)] == [False] * 5 + [True] * 5
+    with torch.no_grad():
+        assert not model.transform(rows).requires_grad
+
+
+def test_masked_tensors(torch):
+    rows = torch.tensor(X)
+    with pytest.warns(UserWarning, match="prototype"):
+        masked = torch.masked.masked_tensor(rows, rows != rows[3, 2])
+    with warnings.catch_warnings(action="ignore"):
+        for call in gpupca.fit, gpupca.fit(X).transform:
+            with pytest.raises(ValueError, match=r"masked entries, first at \(3, 2\)"):
+                call(masked)
 
 
 def test_torch_tokens_out_and_streams_of_batches(torch, tensor):
@@ -167,6 +179,13 @@ def test_jax_has_float64_results_only_if_it_allows_them(jax, jax_array):
         jax.config.update("jax_enable_x64", False)
     assert wide.dtype == np.float64
     assert_array_equal(np.asarray(narrow), wide.astype(np.float32), strict=True)
+
+
+def test_reading_a_rounded_jax_attribute_is_not_an_edit(jax_array):
+    pca = gpupca.PCA(4).fit((10 * jax_array).astype("int32"))
+    before = pca.transform(X)
+    assert pca.components_.dtype == np.float32
+    assert_array_equal(pca.transform(X), before)
 
 
 def test_a_jax_array_is_never_written_to(jax_array):

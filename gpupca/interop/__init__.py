@@ -1,0 +1,1 @@
+"""One file for each outside convention, over the formulas that they share."""
