@@ -11,11 +11,13 @@ import numpy as np
 
 from .backends import to_host
 from .backends.base import FLOAT64, Array
-from .backends.libraries import run_while_compiling, unrecorded
+from .backends.libraries import is_compiling, run_while_compiling, unrecorded
 from .data.inputs import read_array
 from .likelihood import noise_deviation
 from .model import Model
 from .record import Record, deviations
+
+_EDITED_LATE = "A PCA was edited after compiling. Edit through its attribute, not a kept reference."
 
 
 class Edits:
@@ -25,16 +27,18 @@ class Edits:
     use. That ends once the caller has let go of it and of every view of it.
     """
 
-    def __init__(self, fitted: Model, values: dict[str, Array] | None = None) -> None:
+    def __init__(
+        self, fitted: Model, values: dict[str, Array] | None = None, changed: bool = False
+    ) -> None:
         self._fitted, self._values = fitted, values or {}  # on the host, and never written to
         self._loans: dict[str, tuple[Any, weakref.ref[Array]]] = {}  # each with its memory's owner
-        self._changed = bool(values)
+        self._changed = changed
         self.model = fitted
         self.touched = True  # since `model` was last brought up to date
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._collect()
-        return Edits, (self._fitted, self._values)
+        return Edits, (self._fitted, self._values, self._changed or self.model is not self._fitted)
 
     def lend(self, name: str) -> Any:
         self.touched = True
@@ -60,8 +64,20 @@ class Edits:
             self.model, self._changed = EditedModel(record, fitted._library, fitted._device), False
         self.touched = False
 
+    def watch(self) -> None:
+        """Compiled code skips `update`, so have its graph check the arrays that are still held."""
+        if self.touched:  # reading this makes torch.compile start afresh after each `lend`
+            self.update()
+        if self._loans and is_compiling() and self._fitted._library != "cupy":
+            from .interop.torch import require_equal
+
+            for name, (lent, _) in self._loans.items():
+                require_equal(lent, self._known(name), _EDITED_LATE)
+
     def _known(self, name: str) -> Array:
-        return self._values[name] if name in self._values else _fitted(self._fitted._record, name)
+        if name not in self._values:
+            self._values[name] = _fitted(self._fitted._record, name)
+        return self._values[name]
 
     def _take(self, name: str, values: Array) -> None:
         record = self._fitted._record

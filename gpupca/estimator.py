@@ -153,8 +153,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if self._edits is None:
             assert self._model is not None
             return self._model
-        if self._edits.touched:  # reading this makes torch.compile start afresh after an edit
-            self._edits.update()
+        self._edits.watch()
         return self._edits.model
 
     @property

@@ -100,6 +100,21 @@ def test_compiled_code_follows_refits_and_edits():
         torch.testing.assert_close(function(X), pca.transform(X))
 
 
+@pytest.mark.parametrize("rows", [X, X.numpy()], ids=["torch", "numpy"])
+@pytest.mark.parametrize("name", ["components_", "mean_"])
+def test_compiled_code_refuses_an_edit_that_it_cannot_follow(rows, name):
+    pca = gpupca.PCA(2).fit(rows)
+    function = compiled(pca.transform)
+    function(X)
+    kept = getattr(pca, name)
+    torch.testing.assert_close(pca.transform(X), function(X))
+    kept *= -1
+    with pytest.raises(RuntimeError, match="edited after compiling"):
+        function(X)
+    setattr(pca, name, kept)
+    torch.testing.assert_close(function(X), pca.transform(X))
+
+
 def test_two_models_in_one_graph():
     first, second = gpupca.fit(X, 2), gpupca.fit(X[:20], 2)
     found = compiled(lambda rows: first.transform(rows) - second.transform(rows))(X)

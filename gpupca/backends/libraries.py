@@ -39,6 +39,12 @@ def is_recorded(value: Any) -> bool:
     )
 
 
+def is_compiling() -> bool:
+    """Whether torch.compile is reading this call. An export is a snapshot, and does not count."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and compiler.is_compiling() and not compiler.is_exporting()
+
+
 @contextmanager
 def unrecorded() -> Iterator[None]:
     """Suspend every torch mode that would trace, wrap or fake the work."""

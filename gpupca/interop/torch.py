@@ -33,6 +33,12 @@ def apply(method: str, model: Model, X: Any) -> Any:
     return result.float() if narrow and X.is_floating_point() and X.dtype != rows.dtype else result
 
 
+def require_equal(array: Any, known: Any, message: str) -> None:
+    """A check that is part of the graph, and does not wait for the device."""
+    tensor = torch.as_tensor(array)
+    torch._assert_async((tensor == torch.as_tensor(known, device=tensor.device)).all(), message)
+
+
 @run_while_compiling
 def _place(model: Model, device: Any) -> None:
     """Keep the model's `Terms` on a device, with whether its results are float32."""
