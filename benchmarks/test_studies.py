@@ -45,7 +45,7 @@ def test_compile_time(results, tmp_path):
 @pytest.mark.cpu
 def test_command_line(results, tiny):
     """`survey.measure` also checks that the two agree."""
-    pytest.importorskip("duckdb")
+    pytest.importorskip("pyarrow")
     sizes, repeats = ([500], 1) if tiny else ([1_000_000, 2000], 3)
     runs = [{"rows": rows} | survey.measure(rows, repeats) for rows in sizes]
     results.record("studies", "command_line", {"runs": runs})

@@ -18,7 +18,7 @@ FACES = {"__init__", "__main__", "breakdown", "cli", "estimator", "plot"}
 LEVELS = {"backends": 0, "files": 0, "contract": 1, "data": 2, "solvers": 3} | dict.fromkeys(
     FACES, 5
 )
-FOR_FACES = {"duckdb", "matplotlib", "pandas", "pyarrow", "sklearn"}
+FOR_FACES = {"chardet", "matplotlib", "pandas", "pyarrow", "sklearn"}
 
 
 def run_python(*arguments, cwd=ROOT, path=ROOT):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import sys
@@ -15,7 +13,8 @@ from typing import NoReturn
 import gpupca
 from gpupca.cli import breakdown, options
 
-_EXTRA_MODULES = {"charset_normalizer", "duckdb", "matplotlib", "pyarrow"}
+_EXTRA_MODULES = {"chardet", "matplotlib", "pyarrow", "python_calamine"}
+_LONGEST_MESSAGE = 900  # characters: a library's message may quote a whole row
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,8 +24,6 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. An error is one line on stderr."""
-    if argv is None:
-        _collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
@@ -47,12 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _collect_less() -> None:
-    """Most of a short run is imports, whose objects the collector would scan again and again."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gpupca", description="Fast, accurate PCA on the CPU or a GPU.")
     parser.add_argument("--version", action="version", version=f"gpupca {gpupca.__version__}")
@@ -64,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, ImportError) and (error.name or "").split(".")[0] in _EXTRA_MODULES:
-        return f"{error.name} is not installed: pip install 'gpupca[cli]'"
+        return f"{error.name} is not installed: in your clone of gpupca, run pip install '.[cli]'"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) or type(error).__name__
@@ -72,4 +63,6 @@ def _explain(error: Exception) -> str:
 
 def _say(kind: str, message: object) -> None:
     line = "".join(c if c.isprintable() else " " for c in str(message))
+    if len(line) > _LONGEST_MESSAGE:
+        line = f"{line[:300]} … {line[-300:]}"
     print(f"gpupca: {kind}: {line}", file=sys.stderr)

@@ -19,7 +19,7 @@ from gpupca import Model
 from gpupca.cli.reading import Reading
 from gpupca.cli.summary import heading
 from gpupca.cli.tables import Table
-from gpupca.cli.tables.arrow import as_text, from_numpy, to_numpy
+from gpupca.cli.tables.columns import as_text
 from gpupca.cli.tables.names import tidy
 from gpupca.plot import scree
 from gpupca.plot.colours import Colours, by_category, by_quantity, is_quantity, plain
@@ -69,7 +69,7 @@ def _colours(table: Table, column: str, rows: NDArray[np.int64], na: Sequence[st
     # Codes go by their text as well, so that the legend has 007 where the file does.
     encoded = _cells(table, column, rows).dictionary_encode()
     names = [_label(cell, na) for cell in encoded.dictionary.to_pylist()]
-    codes = np.where(is_gap, len(names), to_numpy(encoded.indices))
+    codes = np.where(is_gap, len(names), encoded.indices.to_numpy())
     return by_category([*names, ""], codes, column)
 
 
@@ -84,6 +84,8 @@ def _label(cell: str, na: Sequence[str]) -> str:
 
 def _numbers(table: Table, column: str, rows: NDArray[np.int64]) -> NDArray[Any] | None:
     """A column's values in the file's `rows`, which ascend, or None if it holds text."""
+    if column in table.lists:
+        return None
     with contextlib.suppress(ValueError):
         batches = table.batches([column])
         return np.concatenate([batch.values[_among(batch.rows, rows), 0] for batch in batches])
@@ -93,7 +95,7 @@ def _numbers(table: Table, column: str, rows: NDArray[np.int64]) -> NDArray[Any]
 def _cells(table: Table, column: str, rows: NDArray[np.int64]) -> pa.Array:
     """A column's text in the file's `rows`, which ascend."""
     parts = [
-        as_text(batch.labels[column]).filter(from_numpy(_among(batch.rows, rows)))
+        as_text(batch.labels[column]).filter(_among(batch.rows, rows))
         for batch in table.batches([], [column])
     ]
     return pa.concat_arrays(parts)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 import gpupca
 from gpupca.cli.tables import Batch
-from gpupca.cli.tables.arrow import as_text, to_numpy
-from gpupca.cli.tables.names import tidy
+from gpupca.cli.tables.columns import as_text
+from gpupca.cli.tables.names import clipped, tidy
 
 MOST_GROUPS = 1000
 
@@ -30,14 +30,15 @@ def split(
         raise too_many_groups(group_by)
     keys = [_key(cell, na) for cell in encoded.dictionary.to_pylist()]
     number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-    codes = np.array([number[key] for key in keys], np.int16)[to_numpy(encoded.indices)]
+    indices: NDArray[Any] = np.from_dlpack(encoded.indices)
+    codes = np.array([number[key] for key in keys], np.int16)[indices]
     order = np.argsort(codes, kind="stable")
     yield from zip(number, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=True)
 
 
 def too_many_groups(group_by: str) -> ValueError:
     return ValueError(
-        f"{group_by!r} has over {MOST_GROUPS} values: group by a column of categories"
+        f"{clipped(group_by)!r} has over {MOST_GROUPS} values: group by a column of categories"
     )
 
 
@@ -108,7 +109,8 @@ class Group:
     def rows(self) -> NDArray[Any]:
         if len(self._blocks) > 1:
             shape = (sum(map(len, self._blocks)), len(self.gaps))
-            out = np.empty(shape, self._blocks[0].dtype)
+            # Arrow's columns stay columns: turning them into rows costs as much as the fit.
+            out = np.empty_like(self._blocks[0], shape=shape)
             self._blocks = [np.concatenate(self._blocks, out=out)]
         return self._blocks[0]
 

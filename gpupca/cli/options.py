@@ -9,7 +9,11 @@ from typing import Any
 
 from gpupca.cli import picture
 
-_FILE_HELP = "a CSV, TSV, Parquet or .npy file, with one sample in each row"
+_FILE_HELP = (
+    "a CSV, TSV, .xlsx, Parquet or .npy file, or a Parquet folder, with one sample in each row"
+)
+_NAMES = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
+_MOST_ROWS_NAMED = 1_000_000
 _SCORES_HELP = "write each row's labels and scores (.csv, .tsv, .parquet or .npy)"
 
 
@@ -39,14 +43,12 @@ def _command(subparsers: Any, name: str, summary: str) -> argparse.ArgumentParse
 
 
 def _add_analysis(add: Any) -> None:
-    names = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
     add(
         "-k",
         type=_components,
         help="components: a count, a share such as 0.9, or mle (default: all)",
     )
-    add("--columns", **names, help="the columns to use (default: every numeric one)")
-    add("--exclude", **names, help="columns to leave out")
+    add("--columns", **_NAMES, help="the columns to use (default: every numeric one)")
     add("--group-by", metavar="NAME", help="fit each value of this column on its own")
     add("--scale", action="store_true", help="give every column unit variance first")
     add("--whiten", action="store_true", help="give the scores unit variance")
@@ -60,6 +62,12 @@ def _add_analysis(add: Any) -> None:
 
 
 def _add_reading(add: Any) -> None:
+    rows = {"type": _rows, "action": "extend", "default": [], "metavar": "ROWS"}
+    add("--exclude", **_NAMES, help="columns to leave out")
+    add("--skip-rows", **rows, help="rows of the file to leave out, such as 2,40-45")
+    add("--keep-rows", **rows, help="rows to fit although they look like totals")
+    add("--transpose", action="store_true", help="the samples are the file's columns")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the one with data)")
     add(
         "--na",
         action="append",
@@ -101,6 +109,19 @@ def _separator(text: str) -> str:
     if len(text) != 1 or not text.isascii() or text in '"\r\n':
         raise argparse.ArgumentTypeError(f"{text!r} is not one character, tab or space")
     return text
+
+
+def _rows(text: str) -> list[int]:
+    rows: list[int] = []
+    for part in text.split(","):
+        first, _, last = part.strip().partition("-")
+        span = range(_row(first), _row(last or first) + 1)
+        if 0 in span or not span or span[_MOST_ROWS_NAMED:]:
+            raise argparse.ArgumentTypeError(
+                f"{part!r} is not up to {_MOST_ROWS_NAMED:,} rows from 1"
+            )
+        rows += span
+    return rows
 
 
 def _row(text: str) -> int:

@@ -28,6 +28,10 @@ def _check(option: str, path: Path, taken: Mapping[str, Sequence[Path]]) -> None
     for owner, others in taken.items():
         if any(_same_file(path, other) for other in others):
             raise ValueError(f"{option} {path} would overwrite {owner}: choose another name")
+        if any(
+            other.is_dir() and path.resolve().is_relative_to(other.resolve()) for other in others
+        ):
+            raise ValueError(f"{option} {path} would become part of {owner}: choose another folder")
     if option in _SUFFIXES and path.suffix.lower() not in _SUFFIXES[option]:
         raise ValueError(f"{option} {path} must end in one of {', '.join(_SUFFIXES[option])}")
 

@@ -51,7 +51,8 @@ def prepare(table: Table, args: argparse.Namespace) -> list[str]:
         raise ValueError(f"--{given[0].replace('_', '-')} is for the picture: add --plot PATH")
     if isinstance(args.k, int):
         _check_components(args, args.k, f"-k keeps {args.k}")
-    _check_components(args, len(table.names), f"the file has only {len(table.names)} columns")
+    most = len(table.features(table.names))
+    _check_components(args, most, f"the file has only {most} columns")
     if args.color_by is None and args.label is None:
         return []
     finder = NameFinder(table.names)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpupca.cli.groups import MOST_GROUPS, Group, split, too_many_groups
 from gpupca.cli.tables import Batch, Dialect, Table, open_table
-from gpupca.cli.tables.columns import Census
-from gpupca.cli.tables.header import is_number, is_text
-from gpupca.cli.tables.names import NameFinder
+from gpupca.cli.tables.matrix import transposed
+from gpupca.cli.tables.names import NameFinder, clipped
+from gpupca.cli.tables.numbers import is_number, is_text
+from gpupca.cli.totals import Totals
 
 MEMORY_BYTES = 1 << 29  # of numbers held at once; more than this is streamed
 
@@ -22,39 +22,55 @@ MEMORY_BYTES = 1 << 29  # of numbers held at once; more than this is streamed
 @dataclass
 class Reading:
     columns: list[str]
+    features: list[str]  # the same, but for a list column, which gives several
     group_by: str | None
     groups: dict[str | None, Group] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # column: reason
-    total_row: int | None = None
+    skipped: dict[int, str] = field(default_factory=dict)  # row: reason
     ungrouped: int = 0  # rows with a gap in the group column
 
 
-def open_input(args: argparse.Namespace, more_na: Sequence[str] = ()) -> Table:
-    na = [*args.na, *more_na]
-    dialect = Dialect(na, args.encoding, args.separator, args.decimal, args.header_row)
-    return open_table(args.file, dialect)
+def open_input(args: argparse.Namespace, more_na: Sequence[str] = ()) -> tuple[Table, list[str]]:
+    """The table with one sample in each row, and those of its columns that --exclude names."""
+    options = (args.encoding, args.separator, args.decimal, args.header_row, args.sheet)
+    dialect = Dialect([*args.na, *more_na], *options, args.skip_rows)
+    table, typed = open_table(args.file, dialect), list(args.exclude)
+    if args.transpose:
+        finder, not_samples = NameFinder(table.names), []
+        for argument in args.exclude:
+            with contextlib.suppress(ValueError):  # then it names a feature
+                not_samples += finder.many([argument])
+                typed.remove(argument)
+        table = transposed(table, dialect, not_samples, keep_first=1 in args.keep_rows)
+    return table, NameFinder(table.names).many(typed) if typed else []
 
 
-def read(table: Table, args: argparse.Namespace, label_columns: Sequence[str] = ()) -> Reading:
+def read(
+    table: Table, excluded: Sequence[str], args: argparse.Namespace, drawn: Sequence[str] = ()
+) -> Reading:
     """One pass, or another if the first shows the columns or rows to have been misjudged."""
-    census, finder = Census(table), NameFinder(table.names)
+    finder, census = NameFinder(table.names), table.census
     group_by = None if args.group_by is None else finder.one(args.group_by)
-    named, excluded = finder.many(args.columns), finder.many(args.exclude)
-    reasons = _ruled_out(table, named, excluded, group_by)
-    reasons |= {name: "for the plot" for name in label_columns if name not in named}
+    named = finder.many(args.columns)
+    reasons = dict.fromkeys(set(table.names) - set(named), "not chosen") if named else {}
+    reasons |= {name: "for the plot" for name in drawn if name not in named}
+    reasons |= dict.fromkeys(excluded, "excluded") | ({group_by: "the groups"} if group_by else {})
+    if not named:
+        reasons = not_features(table, list(reasons)) | reasons
     open_to_use = [name for name in named or table.names if name not in reasons]
-    reading = Reading(
-        open_to_use if named else list(filter(census.is_numeric, open_to_use)), group_by
-    )
+    columns = open_to_use if named else [n for n in open_to_use if is_feature(table, n)]
     while True:
-        used = set(reading.columns)
+        reading, used = Reading(columns, table.features(columns), group_by), set(columns)
         watched = [name for name in open_to_use if name not in used]
-        total_row = _collect(table, reading, census, watched, args)
+        totals = _collect(table, reading, watched, args)
         columns = [name for name in open_to_use if name in used or census.is_numeric(name)]
-        if columns == reading.columns and total_row is None:
+        if columns != reading.columns:
+            continue
+        table.refuse_bad_cells()
+        if not (row := totals and totals.row()):
             break
-        reading = Reading(columns, group_by, total_row=total_row or reading.total_row)
-    reasons |= {name: census.contents(name) for name in watched}
+        table.skipped[row] = f"the total of the others; --keep-rows {row} fits it"
+    reasons |= {name: census.contents.get(name, "empty") for name in watched}
     if not columns:
         raise _no_columns(table, reasons)
     reading.left_out = {name: reasons[name] for name in table.names if name in reasons}
@@ -62,18 +78,23 @@ def read(table: Table, args: argparse.Namespace, label_columns: Sequence[str] = 
     return reading
 
 
-def _ruled_out(
-    table: Table, named: list[str], excluded: list[str], group_by: str | None
-) -> dict[str, str]:
-    reasons = dict.fromkeys(set(table.names) - set(named), "not chosen") if named else {}
-    if table.index and not named:
-        reasons[table.index] = "row labels"
-    reasons |= dict.fromkeys(excluded, "excluded")
-    return reasons if group_by is None else reasons | {group_by: "the groups"}
+def is_feature(table: Table, name: str) -> bool:
+    return name in table.lists or table.census.is_numeric(name)
+
+
+def not_features(table: Table, ruled_out: Sequence[str]) -> dict[str, str]:
+    """The columns that are fitted only if they are asked for, with the reason."""
+    rest = {name for name in table.names if is_feature(table, name)}
+    rest -= {*ruled_out, *table.labelling}
+    singles = rest - table.lists.keys()
+    # An ID or a year would swamp the embedding that it describes.
+    if len(table.features(list(rest - singles))) > len(singles):
+        return table.labelling | dict.fromkeys(singles, "beside an embedding; see --columns")
+    return table.labelling
 
 
 def _no_columns(table: Table, reasons: dict[str, str]) -> ValueError:
-    found = "; ".join(f"{name!r}: {why}" for name, why in list(reasons.items())[:3])
+    found = "; ".join(f"{clipped(name)!r}: {why}" for name, why in list(reasons.items())[:3])
     return ValueError(
         f"{table.path} has no numeric column to use ({found}): "
         "check --columns, --exclude, --separator and --header-row"
@@ -81,40 +102,47 @@ def _no_columns(table: Table, reasons: dict[str, str]) -> ValueError:
 
 
 def _collect(
-    table: Table, reading: Reading, census: Census, watched: list[str], args: argparse.Namespace
-) -> int | None:
-    """Fill `reading.groups`. Returns the row that turned out to be the total of the others."""
-    if not reading.columns:
-        for batch in table.batches([], watched):
-            census.update(batch.labels)
-        return None
+    table: Table, reading: Reading, watched: list[str], args: argparse.Namespace
+) -> Totals | None:
+    """Fill `reading.groups`, and show the table's census the columns that are `watched`."""
     if table.matrix is not None and not args.na and _is_usable_in_place(table, reading):
         reading.groups[None] = group = Group(len(reading.columns), args)
         group.use(table.matrix)
         return None
-    totals = _Totals() if table.encoding and reading.total_row is None else None
-    labels = watched if reading.group_by is None else [*watched, reading.group_by]
-    for batch in table.batches(reading.columns, labels):
-        census.update({name: batch.labels[name] for name in watched})
+    may_have_totals = table.may_have_totals and reading.columns
+    totals = Totals(table, reading.columns, args) if may_have_totals else None
+    labels = [*watched, *filter(None, [reading.group_by]), *(totals.labels if totals else ())]
+    if not (reading.columns or watched):
+        return None
+    for batch in table.batches(reading.columns, list(dict.fromkeys(labels)), strict=False):
+        for name in watched:
+            table.census.update(name, batch.labels[name])
         if totals:
             totals.update(batch)
-        _sort_into_groups(batch, reading, args)
-    return totals.row() if totals else None
+        if reading.columns:
+            _sort_into_groups(_without_skipped(batch, table, reading), reading, args)
+    return totals
 
 
 def _is_usable_in_place(table: Table, reading: Reading) -> bool:
-    if reading.columns != table.names:
+    if reading.columns != table.names or table.skipped:
         return False
-    return not any(np.isnan(batch.values).any() for batch in table.batches(table.names))
+    batches = table.batches(table.names, strict=False)
+    return not any(np.isnan(batch.values).any() for batch in batches)
+
+
+def _without_skipped(batch: Batch, table: Table, reading: Reading) -> Batch:
+    if not table.skipped or not (skipped := np.isin(batch.rows, list(table.skipped))).any():
+        return batch
+    reading.skipped |= {row: table.skipped[row] for row in batch.rows[skipped].tolist()}
+    by = reading.group_by
+    labels = {by: batch.labels[by].filter(~skipped)} if by else {}
+    return Batch(batch.values[~skipped], labels, batch.rows[~skipped])
 
 
 def _sort_into_groups(batch: Batch, reading: Reading, args: argparse.Namespace) -> None:
-    groups, n_columns = reading.groups, len(reading.columns)
-    for key, rows in split(batch, reading.group_by, args.na):
-        if reading.total_row is not None:
-            rows = np.arange(len(batch.rows))[rows]
-            if not len(rows := rows[batch.rows[rows] != reading.total_row]):
-                continue
+    groups, n_columns = reading.groups, len(reading.features)
+    for key, rows in split(batch, reading.group_by, args.na) if len(batch.rows) else ():
         if key not in groups:
             groups[key] = Group(n_columns, args)
         values = batch.values
@@ -141,30 +169,3 @@ def _settle_groups(reading: Reading) -> None:
     reading.ungrouped = sum(group.n_samples + group.rows_dropped for group in gone)
     kept.sort(key=lambda key: (len(key) if coded else 0, key))
     reading.groups = {key: reading.groups[key] for key in kept}
-
-
-class _Totals:
-    """Spots a first or last row that is the sum of all the others, in any language."""
-
-    def __init__(self) -> None:
-        self._ends: dict[str, tuple[int, NDArray[Any]]] = {}
-        self._sums: Any = 0
-        self._terms: Any = 0
-
-    def update(self, batch: Batch) -> None:
-        values = np.where(np.isnan(batch.values), 0, batch.values)
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._sums += values.sum(axis=0)
-        self._terms += np.count_nonzero(values, axis=0)
-        filled = np.flatnonzero(values.any(axis=1))
-        if len(filled):
-            self._ends.setdefault("first", (int(batch.rows[filled[0]]), values[filled[0]].copy()))
-            self._ends["last"] = int(batch.rows[filled[-1]]), values[filled[-1]].copy()
-
-    def row(self) -> int | None:
-        for row, values in self._ends.values():
-            # Published totals are rounded, and may average a column of rates.
-            is_sum = np.isclose(self._sums / 2, values, rtol=2e-4, atol=0) & (values != 0)
-            if np.sum(is_sum & (self._terms > 4)) >= max(2, len(values) / 2):
-                return row
-        return None

@@ -58,18 +58,17 @@ class Fits:
             raise ValueError(f"{path} is not a model: make one with `gpupca fit --model`") from None
 
 
-def score(
-    fits: Fits, table: Table, columns: Sequence[str], skip_row: int | None = None
-) -> Iterator[Batch]:
+def score(fits: Fits, table: Table, columns: Sequence[str]) -> Iterator[Batch]:
     """Every row's labels and scores, in order. A row that cannot be scored gets gaps."""
     unwanted, width = {*columns, *table.filler}, len(fits.score_names())
     labels = [name for name in table.names if name not in unwanted]
     for batch in table.batches(columns, labels):
         scores = np.full((len(batch.rows), width), np.nan, batch.values.dtype)
-        complete = ~np.isnan(batch.values).any(axis=1) & (batch.rows != skip_row)
+        complete = ~np.isnan(batch.values).any(axis=1)
         for key, members in split(batch, fits.group_by, fits.na):
             rows = np.arange(len(complete))[members][complete[members]]
             if key in fits.models and len(rows):
-                part = fits.models[key].transform(batch.values[rows], progress=False)
+                values = batch.values if len(rows) == len(complete) else batch.values[rows]
+                part = fits.models[key].transform(values, progress=False)
                 scores[rows, : part.shape[1]] = part
         yield Batch(scores, batch.labels, batch.rows)

@@ -14,7 +14,7 @@ import gpupca
 from gpupca.cli.reading import Reading
 from gpupca.cli.scoring import Fits
 from gpupca.cli.tables import Table
-from gpupca.cli.tables.names import listed
+from gpupca.cli.tables.names import clipped, listed
 
 _DOMINANT_SHARE = 0.9
 _VARIANCE_ROWS, _COMPONENT_ROWS, _COMPONENT_COLUMNS = 20, 20, 5
@@ -22,28 +22,57 @@ _VARIANCE_ROWS, _COMPONENT_ROWS, _COMPONENT_COLUMNS = 20, 20, 5
 
 def account(table: Table, reading: Reading, fits: Fits, scaled: bool) -> str:
     """Which columns and rows were used, and anything else that the reader should know."""
-    lines = [f"Columns used ({len(reading.columns):,}): {listed(reading.columns)}"]
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in reading.left_out.items():
-        if name not in table.filler:
-            by_reason.setdefault(reason, []).append(name)
-    if by_reason:
-        parts = [f"{listed(names)} ({reason})" for reason, names in by_reason.items()]
-        lines.append(f"Left out: {'; '.join(parts)}")
-    groups = reading.groups.values()
-    dropped = reading.ungrouped + sum(group.rows_dropped for group in groups)
-    lines.append(f"Rows used: {sum(model.n_samples for model in fits.models.values()):,}")
-    if dropped:
-        lines.append(f"Rows dropped: {dropped:,}, for gaps in {gaps(reading)}")
-    notes = [*table.notes.values(), *_notes(reading, fits, scaled)]
+    lines = [f"Columns used ({len(reading.features):,}): {listed(reading.features)}"]
+    if left_out := {n: why for n, why in reading.left_out.items() if n not in table.filler}:
+        lines.append(f"Left out: {_by_reason(left_out)}")
+    counts = _row_counts(table, reading, fits)
+    lines.append(f"Rows used: {counts['fitted']:,}")
+    if counts["gaps"]:
+        lines.append(f"Rows dropped: {counts['gaps']:,}, for gaps in {gaps(reading)}")
+    if reading.skipped:
+        rows = {f"row {row}": why for row, why in reading.skipped.items()}
+        lines.append(f"Rows skipped: {len(rows):,}, {_by_reason(rows)}")
+    if table.header_rows > 1 or table.blank_lines:
+        above = max(table.header_rows - 1, 0)
+        lines.append(f"Other lines: {above:,} above the names, {table.blank_lines:,} blank")
+    notes = [*reading_notes(table), *_notes(reading, fits, scaled)]
     return "\n".join([*lines, *(f"Note: {note}." for note in notes)])
+
+
+def reading_notes(table: Table) -> list[str]:
+    """What was assumed in reading the file."""
+    mark = "," if table.numbers.decimal == "." else "."
+    counts = f"1{mark}234 is read as 1234; if not, add --decimal {mark!r}"
+    return [*table.notes.values(), *([counts] if table.numbers.customary else [])]
+
+
+def _row_counts(table: Table, reading: Reading, fits: Fits) -> dict[str, int]:
+    """Every row of the file, under one heading each."""
+    groups = reading.groups
+    counts = {
+        "fitted": sum(groups[key].n_samples for key in fits.models),
+        "gaps": reading.ungrouped + sum(group.rows_dropped for group in groups.values()),
+        "skipped": len(reading.skipped),
+        "small_groups": sum(groups[key].n_samples for key in groups if key not in fits.models),
+        "header": table.header_rows,
+        "blank": table.blank_lines,
+    }
+    return {"total": sum(counts.values()), **counts}
+
+
+def _by_reason(reasons: dict[str, str]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    parts = [f"{listed(some, width=160)} ({reason})" for reason, some in names.items()]
+    return listed(parts, "; ", 400)
 
 
 def gaps(reading: Reading) -> str:
     """Each column that has gaps, with their number, worst first."""
     counts = Counter({str(reading.group_by): reading.ungrouped})
     for group in reading.groups.values():
-        counts.update(dict(zip(reading.columns, group.gaps.tolist(), strict=True)))
+        counts.update(dict(zip(reading.features, group.gaps.tolist(), strict=True)))
     return listed([f"{name} ({count:,})" for name, count in counts.most_common() if count])
 
 
@@ -59,26 +88,27 @@ def as_tables(reading: Reading, fits: Fits) -> str:
             parts.append(f"== {heading(reading, key)} ==")
         parts += [
             model.summary(_VARIANCE_ROWS),
-            _components(model, reading.columns),
+            _components(model, reading.features),
             str(model.report),
         ]
     return "\n" + "\n\n".join(parts)
 
 
-def as_json(reading: Reading, fits: Fits) -> str:
+def as_json(table: Table, reading: Reading, fits: Fits) -> str:
+    skipped = 0 if reading.group_by else len(reading.skipped)  # they belong to no group
     records = [
         {
             "group": key,
-            "columns": reading.columns,
+            "columns": reading.features,
             "n_samples": reading.groups[key].n_samples,
-            "rows_dropped": reading.groups[key].rows_dropped,
+            "rows_dropped": reading.groups[key].rows_dropped + skipped,
             "explained_variance": _finite(model.explained_variance),
             "explained_variance_ratio": _finite(model.explained_variance_ratio),
             "components": model.components.tolist(),
         }
         for key, model in fits.models.items()
     ]
-    return json.dumps({"fits": records})
+    return json.dumps({"fits": records, "rows": _row_counts(table, reading, fits)})
 
 
 def _finite(values: Any) -> list[float | None]:
@@ -87,13 +117,11 @@ def _finite(values: Any) -> list[float | None]:
 
 def _notes(reading: Reading, fits: Fits, scaled: bool) -> list[str]:
     notes = []
-    if reading.total_row:
-        notes.append(f"row {reading.total_row} is the total of the others, so it is left out")
     if small := [heading(reading, key) for key in reading.groups if key not in fits.models]:
         notes.append(f"too few complete rows to fit {listed(small)}")
     if any(group.is_streaming for group in reading.groups.values()):
         notes.append("the file was streamed: the fit uses every row, and a plot shows a sample")
-    if not scaled and len(reading.columns) > 1:
+    if not scaled and len(reading.features) > 1:
         shares: dict[int, float] = {}
         for model in fits.models.values():
             # Column j's variance is Σᵢ λᵢ·vᵢⱼ², and the kept components bound it from below.
@@ -101,8 +129,8 @@ def _notes(reading: Reading, fits: Fits, scaled: bool) -> list[str]:
             if share.max() > _DOMINANT_SHARE:
                 shares.setdefault(int(share.argmax()), share.max())
         notes += [
-            f"{reading.columns[j]!r} holds {share:.1%} of the variance, so PC1 is little else: "
-            "add --scale, or --exclude it if it is an ID"
+            f"{clipped(reading.features[j])!r} holds {share:.1%} of the variance, "
+            "so PC1 is little else: add --scale, or --exclude it if it is an ID"
             for j, share in shares.items()
         ]
     return notes

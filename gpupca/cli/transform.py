@@ -11,10 +11,10 @@ import numpy as np
 
 import gpupca
 from gpupca.cli.outputs import staged
-from gpupca.cli.reading import open_input
+from gpupca.cli.reading import is_feature, not_features, open_input
 from gpupca.cli.scoring import Fits, score
+from gpupca.cli.summary import reading_notes
 from gpupca.cli.tables import Batch, Table
-from gpupca.cli.tables.columns import Census
 from gpupca.cli.tables.names import NameFinder
 from gpupca.cli.tables.writing import write_scores, write_text
 
@@ -22,44 +22,41 @@ from gpupca.cli.tables.writing import write_scores, write_text
 def run(args: argparse.Namespace) -> None:
     with staged({"--scores": args.scores}, [args.model, args.file]) as drafts:
         saved = Fits.load(args.model)
-        table = open_input(args, saved.na)
+        table, excluded = open_input(args, saved.na)
         group_by = saved.group_by and NameFinder(table.names).one(saved.group_by)
         fits = Fits(saved.models, group_by, [*saved.na, *args.na])
-        columns = _columns(next(iter(fits.models.values())), table, group_by)
+        columns = _columns(next(iter(fits.models.values())), table, [*excluded, group_by or ""])
         counts: Counter[str] = Counter()
         batches = _counted(score(fits, table, columns), counts)
         if drafts:
             write_scores(drafts["--scores"], batches, fits.score_names())
         else:
             write_text(sys.stdout.buffer, batches, fits.score_names())
-    for note in table.notes.values():
+    for note in reading_notes(table):
         print(f"Note: {note}.", file=sys.stderr)
     if counts["blank"]:
-        why = "a gap, or a group that the model lacks" if group_by else "a gap"
+        why = "a gap or a skipped row" + (", or a group that the model lacks" if group_by else "")
         print(
             f"No scores for {counts['blank']:,} of {counts['all']:,} rows: {why}.", file=sys.stderr
         )
 
 
-def _columns(model: gpupca.Model, table: Table, group_by: str | None) -> list[str]:
+def _columns(model: gpupca.Model, table: Table, unused: list[str]) -> list[str]:
     """The table's columns in the model's order: by name, or else by position."""
-    census, n_features = Census(table), model.n_features
-    if model.feature_names is not None and table.has_names:
+    names = model.feature_names
+    if names is not None and (table.has_names or set(names) <= set(table.names)):
         finder = NameFinder(table.names)
-        return [finder.one(name) for name in model.feature_names]
-    if model.feature_names is not None and set(model.feature_names) <= set(table.names):
-        return list(model.feature_names)
-    numeric = [
-        name
-        for name in table.names
-        if census.is_numeric(name) and name not in (group_by, table.index)
-    ]
-    if len(numeric) != n_features:
+        owners = {feature: name for name, features in table.lists.items() for feature in features}
+        columns = list(dict.fromkeys(owners.get(name) or finder.one(name) for name in names))
+    else:
+        ruled_out = {*unused, *not_features(table, unused)}
+        columns = [n for n in table.names if is_feature(table, n) and n not in ruled_out]
+    if (found := len(table.features(columns))) != model.n_features:
         raise ValueError(
-            f"the model takes {n_features} columns and {table.path} has {len(numeric)} numeric "
-            "ones, with no names to match them by: give a file of the model's columns alone"
+            f"the model takes {model.n_features} columns and {table.path} has {found} numeric "
+            "ones: give a file of the model's columns alone, or --exclude the others"
         )
-    return numeric
+    return columns
 
 
 def _counted(batches: Iterator[Batch], counts: Counter[str]) -> Iterator[Batch]:

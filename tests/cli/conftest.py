@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from five_rows import FIVE
 
 from gpupca.cli import main
 
@@ -11,7 +12,7 @@ from gpupca.cli import main
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("five.csv").write_text("name,x,y\na,1,3\nb,3,1\nc,4,3\nd,5,3\ne,7,5\n")
+    Path("five.csv").write_text(FIVE)
     return tmp_path
 
 

@@ -1,17 +1,12 @@
-"""`gpupca fit` and `gpupca transform`, against NumPy's SVD of the same rows."""
+"""`gpupca fit`, against NumPy's SVD of the same rows."""
 
-import csv
-import io
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-pytest.importorskip("duckdb")
-import pyarrow as pa
-import pyarrow.parquet as pq
+from five_rows import FIVE, FIVE_SCORES, numbers, read_csv
 
 import gpupca
 from gpupca import cli
@@ -19,8 +14,6 @@ from gpupca.cli import main, reading
 from gpupca.cli.tables import blocks
 
 ROOT = Path(__file__).parents[2]
-FIVE = "name,x,y\na,1,3\nb,3,1\nc,4,3\nd,5,3\ne,7,5\n"
-FIVE_SCORES = np.array([[-6, 3], [-4, -3], [0, 0], [2, -1], [8, 1]]) / np.sqrt(5)
 MEASURES = ["신장(5cm 단위)", "체중", "총 콜레스테롤"]
 
 
@@ -41,15 +34,6 @@ def reference(X, scale=False):
     _, sigma, Vt = np.linalg.svd(centred, full_matrices=False)
     Vt *= np.sign(Vt[np.arange(len(Vt)), np.abs(Vt).argmax(axis=1)])[:, None]
     return sigma**2 / (len(X) - 1), Vt, centred @ Vt.T
-
-
-def read_csv(path):
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file))
-
-
-def numbers(rows, last):
-    return np.array([[float(cell or "nan") for cell in row[-last:]] for row in rows[1:]])
 
 
 def test_json(fits):
@@ -127,7 +111,7 @@ def test_streaming_holds_few_rows_and_refuses_a_textbook_solver(refused, survey,
     monkeypatch.setattr(reading, "MEMORY_BYTES", 10_000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
     args = cli._parser().parse_args(["fit", "survey.csv", "--device", "cpu"])
-    (group,) = reading.read(reading.open_input(args), args).groups.values()
+    (group,) = reading.read(*reading.open_input(args), args).groups.values()
     assert 2500 < group.bytes_held <= 10_000 < group.n_samples * 5 * 8
     assert "is streamed" in refused("fit", "survey.csv", "--solver", "full")
 
@@ -150,13 +134,6 @@ def test_a_saved_index_is_a_label(fits):
     assert fits("t.csv")[0]["columns"] == ["x", "y"]
 
 
-@pytest.mark.parametrize("text", [FIVE + "합계,20,15\n", FIVE.replace("a,1", "all,20,15\na,1")])
-def test_a_total_row_is_left_out(run, fits, text):
-    Path("t.csv").write_text(text, "utf-8")
-    assert fits("t.csv")[0]["explained_variance"] == pytest.approx([6, 1])
-    assert "is the total of the others" in run("fit", "t.csv")
-
-
 def test_a_column_that_starts_blank_is_used(fits):
     Path("t.csv").write_text("x,y\n" + "1,\n" * 500 + "1,3\n3,1\n4,3\n5,3\n7,5\n")
     (fit,) = fits("t.csv")
@@ -175,58 +152,6 @@ def test_options_reach_the_fit(fits, run):
     model = gpupca.load("m.npz")
     assert (model.report.solver, model.feature_names) == ("full", ["x", "y"])
     np.testing.assert_allclose(np.load("s.npy"), FIVE_SCORES[:, :1] / np.sqrt(6), atol=1e-12)
-
-
-@pytest.mark.parametrize("gap", [False, True])
-def test_npy_in_and_out(fits, run, gap):
-    X = np.vstack([numbers(read_csv("five.csv"), 2), np.full((int(gap), 2), np.nan)])
-    np.save("x.npy", X)
-    (fit,) = fits("x.npy", "--model", "m.npz")
-    assert (fit["rows_dropped"], fit["explained_variance"]) == (gap, pytest.approx([6, 1]))
-    run("transform", "m.npz", "x.npy", "-o", "s.npy")
-    np.testing.assert_allclose(np.load("s.npy"), np.vstack([FIVE_SCORES, X[5:]]), atol=1e-12)
-
-
-def test_parquet_in_and_out_keeps_label_types(run):
-    labels = {"ok": [True] * 5, "tags": [[1], [], None, [2], [3]], "formula": ["=1"] * 5}
-    pq.write_table(pa.table({**labels, "x": [1, 3, 4, 5, 7], "y": [3.0, 1, 3, 3, 5]}), "t.parquet")
-    run("fit", "t.parquet", "--scores", "s.parquet")
-    scores = pq.read_table("s.parquet").to_pydict()
-    np.testing.assert_allclose([scores.pop("PC1"), scores.pop("PC2")], FIVE_SCORES.T, atol=1e-12)
-    assert scores == labels
-    run("fit", "t.parquet", "--scores", "s.csv")
-    assert read_csv("s.csv")[1][:3] == ["true", "[1]", "'=1"]
-
-
-def test_text_stays_text_in_a_spreadsheet(run):
-    labels = ["=1+1", "@SUM(A1)", "-2+3", "-5", '가 "b",\nc']
-    with open("t.csv", "w", encoding="utf-8", newline="") as file:
-        rows = [[label, "p", i, i**3] for i, label in enumerate(labels)]
-        csv.writer(file).writerows([["+name", "PC1", "x", "y"], *rows])
-    run("fit", "t.csv", "--scores", "s.csv")
-    header, *rows = read_csv("s.csv")
-    assert header == ["'+name", "PC1 (2)", "PC1", "PC2"]
-    assert [row[0] for row in rows] == ["'=1+1", "'@SUM(A1)", "'-2+3", *labels[3:]]
-    assert Path("s.csv").read_bytes().startswith(b"\xef\xbb\xbf")
-
-
-def test_transform_finds_columns_by_name_and_remembers_gap_codes(run):
-    run("fit", "five.csv", "--na", "-200", "--model", "m.npz")
-    Path("new.csv").write_text("Y;id;X\n3;p;1\n-200;q;4\n5;r;7\n")
-    rows = list(csv.reader(io.StringIO(run("transform", "m.npz", "new.csv"))))
-    assert [row[0] for row in rows] == ["id", "p", "q", "r"]
-    np.testing.assert_allclose(numbers(rows, 2), [FIVE_SCORES[0], [np.nan] * 2, FIVE_SCORES[4]])
-
-
-@pytest.mark.parametrize("whiten", [False, "zca"])
-def test_transform_takes_a_model_saved_from_python(run, refused, whiten):
-    X = numbers(read_csv("five.csv"), 2)
-    model = gpupca.fit(X, 1, whiten=whiten)
-    model.save("m.npz")
-    run("transform", "m.npz", "five.csv", "-o", "s.npy")
-    np.testing.assert_allclose(np.load("s.npy"), model.transform(X), atol=1e-12)
-    Path("wide.csv").write_text("a,b,c\n1,5,3\n4,2,6\n")
-    assert "takes 2 columns" in refused("transform", "m.npz", "wide.csv")
 
 
 def test_plot_has_a_panel_for_each_group(run):
@@ -250,7 +175,7 @@ def test_letters_that_no_font_has_cost_one_warning(capsys):
     ("argv", "message"),
     [
         ("fit none.csv", "none.csv: No such file"),
-        ("fit .", "is a folder"),
+        ("fit .", "is a folder, but"),
         ("fit five.csv --columns nmae", "did you mean 'name'?"),
         ("fit five.csv --columns name x", "row 2, column 'name': 'a' is not a number"),
         ("fit five.csv --exclude x,y", "no numeric column"),
@@ -269,18 +194,6 @@ def test_errors_are_one_line(refused, argv, message):
     assert message in refused(*argv.split())
 
 
-def test_a_link_to_the_input_is_not_overwritten(refused):
-    Path("link.csv").symlink_to("five.csv")
-    assert "would overwrite the input" in refused("fit", "five.csv", "--scores", "link.csv")
-
-
-def test_a_late_error_leaves_the_old_output(run, refused, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
-    run("fit", "five.csv", "--model", "m.npz", "--scores", "s.csv")
-    Path("t.csv").write_text(FIVE + "f,1,2\n" * 200 + "g,oops,2\n")
-    assert "row 207" in refused("transform", "m.npz", "t.csv", "-o", "s.csv")
-
-
 def test_a_bad_option_is_one_line(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["fit", "five.csv", "-k", "0"])
@@ -295,13 +208,15 @@ def python(code):
 def test_a_missing_extra_names_the_install_command():
     result = python("sys.modules['pyarrow'] = None; sys.exit(main(['fit', 'five.csv']))")
     assert result.returncode == 1
-    assert result.stderr == "gpupca: error: pyarrow is not installed: pip install 'gpupca[cli]'\n"
+    assert result.stderr.endswith(
+        "pyarrow is not installed: in your clone of gpupca, run pip install '.[cli]'\n"
+    )
 
 
 def test_slow_libraries_are_not_imported():
     result = python(
-        "assert not {'pyarrow', 'duckdb', 'matplotlib'} & set(sys.modules); "
+        "assert not {'pyarrow', 'chardet', 'matplotlib'} & set(sys.modules); "
         "assert main(['fit', 'five.csv', '--scores', 's.csv', '--plot', 'p.png']) == 0; "
-        "assert not {'pandas', 'sklearn', 'matplotlib.pyplot'} & set(sys.modules)"
+        "assert not {'sklearn', 'matplotlib.pyplot'} & set(sys.modules)"
     )
     assert (result.returncode, result.stderr) == (0, "")

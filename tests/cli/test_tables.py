@@ -5,13 +5,12 @@ import gzip
 import io
 
 import numpy as np
-import pytest
-
-pytest.importorskip("duckdb")
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
-from gpupca.cli.tables import Dialect, binary, blocks, open_table
+from gpupca.cli.tables import Dialect, blocks, matrix, open_table, parquet
+from gpupca.cli.tables import text as text_tables
 from gpupca.cli.tables.names import NameFinder
 
 NAMES = ["height", "weight", "income"]
@@ -48,6 +47,13 @@ def values(table, names=NAMES):
     return np.vstack([batch.values for batch in table.batches(names)])
 
 
+def filled(table):
+    """The values and labels of the rows that have any number."""
+    found = values(table)
+    kept = ~np.isnan(found).all(axis=1)
+    return found[kept], np.array(labels(table))[kept].tolist()
+
+
 def labels(table, name="name"):
     return [cell for batch in table.batches([], [name]) for cell in batch.labels[name].to_pylist()]
 
@@ -59,6 +65,17 @@ SAME = {
     "semicolons": render(";"),
     "tabs": render("\t"),
     "bars": render("|"),
+    "spaces": render(" "),
+    "aligned": render(" ").replace(" 1", "    1").replace("\n", " \n  "),
+    "spaces and decimal commas": render(" ", grouped("", ",")),
+    "title over spaces": "The people who came to the clinic\n" + render(" "),
+    "trailing tabs": render(end="\t\t\n"),
+    "double spaced": render(end="\r\r\n"),
+    "comments": "# a, b\n" + CLEAN + "# 5 rows, 3, 2, 1, done\n",
+    "percent": render(number=lambda value: f"{value}%"),
+    "dollars": render(number=lambda value: f"${value:,}".replace("$-", "-$")),
+    "accounts": render(number=lambda value: f"${value:,}" if value > 0 else f"(${-value})"),
+    "euros": render(";", lambda value: grouped(".", ",")(value) + "\u00a0€"),
     "crlf": render(end="\r\n"),
     "cr": render(end="\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
@@ -91,10 +108,13 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_every_form_reads_the_same(opened, form):
-    table = opened(SAME[form])
-    np.testing.assert_array_equal(values(table), VALUES)
-    assert labels(table) == LABELS
+@pytest.mark.parametrize("by_arrow", [True, False])
+def test_every_form_reads_the_same(opened, monkeypatch, form, by_arrow):
+    if not by_arrow:
+        monkeypatch.setattr(text_tables, "_MOST_ARROW_COLUMNS", 0)
+    found, names = filled(opened(SAME[form]))
+    np.testing.assert_array_equal(found, VALUES)
+    assert names == LABELS
 
 
 @pytest.mark.parametrize(
@@ -111,7 +131,8 @@ def test_encodings_are_detected(opened, encoding, label):
     assert labels(opened(render(labels=people).encode(encoding))) == people
 
 
-def test_a_late_accent_sets_the_encoding(opened):
+def test_a_late_accent_sets_the_encoding(opened, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50_000)
     text = CLEAN + "Al,1,2,3\n" * 20_000 + "José,1,2,3\n"
     assert labels(opened(text.encode("cp1252")))[-1] == "José"
 
@@ -150,9 +171,10 @@ def test_a_code_for_a_gap_matches_in_any_spelling(opened):
     )
 
 
-def test_a_row_is_empty_only_if_unread_columns_are_too(opened):
-    table = opened("a,b,c\n1,2,3\n,,\n,,9\n4,5,6\n")
-    assert [batch.rows.tolist() for batch in table.batches(["b"])] == [[2, 4, 5]]
+def test_blank_cells_are_a_row_and_a_blank_line_is_not(opened):
+    table = opened("a,b,c\n1,2,3\n,,\n\n,,9\n4,5,6\n")
+    assert [batch.rows.tolist() for batch in table.batches(["b"])] == [[2, 3, 5, 6]]
+    assert table.blank_lines == 1
 
 
 def test_short_rows_end_in_gaps_and_are_noted(opened):
@@ -230,12 +252,14 @@ def test_a_doubtful_header_is_refused_until_it_is_given(opened):
         (CLEAN.replace("90.0", "9O"), {}, "row 4, column 'weight': '9O' is not a number"),
         ("T\n\n" + CLEAN.replace("90.0", "-inf"), {}, "row 6, column 'weight': '-inf' is infinite"),
         (CLEAN.replace("90.0", "1e999"), {}, "row 4, column 'weight': 'inf' is infinite"),
+        (CLEAN.replace("90.0", "90%"), {}, "column 'weight': '65.0' is in another unit"),
+        (CLEAN.replace("90.0", "$90").replace("71.0", "€71"), {}, "row 5, .* another unit"),
         (CLEAN.replace("90.0", '"90,5"'), {}, "row 4, column 'weight': '90,5' does not fit"),
         (CLEAN.replace('"', ""), {}, "row 3: 5 cells under 4 names"),
         (CLEAN.replace("477.0", '"477'), {}, "row 5: a quote is misplaced or never closed"),
         (CLEAN.replace("Cy", "가").encode("cp949"), {"encoding": "utf-8"}, "set --encoding"),
         (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
-        (CLEAN, {"header_row": 99}, "--header-row must be"),
+        (CLEAN, {"header_row": 99}, "check --header-row"),
         (b"PK\x03\x04....", {}, "save it as CSV"),
     ],
 )
@@ -245,14 +269,14 @@ def test_bad_files_are_refused_with_the_cause(opened, content, dialect, message)
 
 
 def test_parquet_reads_numbers_of_any_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(binary, "BATCH_CELLS", 1)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
     columns = {
         "i": pa.array([1, None, 3] * 100, pa.int16()),
         "f": pa.array([0.5, 1.5, None] * 100, pa.float32()),
         "s": ["1,000", "NA", "2.5"] * 100,
     }
     pq.write_table(pa.table(columns), tmp_path / "t.pq")
-    table = open_table(tmp_path / "t.pq")
+    table = open_table(tmp_path / "t.pq", Dialect())
     expected = [[1, 0.5, 1000], [np.nan, 1.5, np.nan], [3, np.nan, 2.5]] * 100
     np.testing.assert_array_equal(values(table, ["i", "f", "s"]), expected)
     assert values(table, ["f"]).dtype == np.float32
@@ -260,10 +284,10 @@ def test_parquet_reads_numbers_of_any_type(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "<i4"])
 def test_npy(tmp_path, monkeypatch, dtype):
-    monkeypatch.setattr(binary, "BATCH_CELLS", 6)
+    monkeypatch.setattr(matrix, "BATCH_CELLS", 6)
     stored = np.asfortranarray(VALUES.astype(dtype))
     np.save(tmp_path / "t.npy", stored)
-    table = open_table(tmp_path / "t.npy")
+    table = open_table(tmp_path / "t.npy", Dialect())
     np.testing.assert_array_equal(values(table, ["x2", "x0"]), stored[:, [2, 0]])
     assert labels(table, "x1") == stored[:, 1].tolist()
 
@@ -271,7 +295,7 @@ def test_npy(tmp_path, monkeypatch, dtype):
 def test_npy_must_be_a_matrix(tmp_path):
     np.save(tmp_path / "t.npy", np.zeros(3))
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
-        open_table(tmp_path / "t.npy")
+        open_table(tmp_path / "t.npy", Dialect())
 
 
 def test_names_match_whatever_their_case_and_spacing():

@@ -1,28 +1,33 @@
-"""Tables as people save them: CSV and its relatives, Parquet and `.npy`, read in batches."""
+"""Tables as people save them: separated text, workbooks, Parquet and `.npy`, read in batches."""
 
 from __future__ import annotations
 
 import stat
 from pathlib import Path
 
-from gpupca.cli.tables.binary import NpyTable, ParquetTable
+import numpy as np
+
+from gpupca.cli.tables.matrix import MatrixTable
+from gpupca.cli.tables.parquet import ParquetTable
 from gpupca.cli.tables.table import Batch, Dialect, Table
 from gpupca.cli.tables.text import TextTable
+from gpupca.cli.tables.workbook import open_workbook
 
 __all__ = ["Batch", "Dialect", "Table", "open_table"]
 
 
-def open_table(path: Path, dialect: Dialect | None = None) -> Table:
+def open_table(path: Path, dialect: Dialect) -> Table:
     """Open `path` by what it holds, whatever its extension."""
+    if path.is_dir():
+        return ParquetTable(path, dialect)
     if not stat.S_ISREG(path.stat().st_mode):
-        raise ValueError(f"{path} is a folder or a pipe: give a saved file")
+        raise ValueError(f"{path} is a pipe or a device: give a saved file")
     with path.open("rb") as file:
         magic = file.read(6)
-    dialect = dialect or Dialect()
     if magic.startswith(b"PAR1") and not magic[4:].decode("latin-1").isprintable():
         return ParquetTable(path, dialect)
     if magic == b"\x93NUMPY":
-        return NpyTable(path, dialect)
+        return MatrixTable(path, dialect, np.load(path, mmap_mode="r", allow_pickle=False))
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError(f"{path} is a workbook or an archive: save it as CSV, Parquet or .npy")
+        return open_workbook(path, dialect)
     return TextTable(path, dialect)

@@ -1,84 +1,72 @@
-"""Which columns of a table hold numbers."""
+"""What a table's columns hold, and Arrow columns as numbers or as text."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from gpupca.cli.tables.arrow import end_to_end, from_numpy, to_numpy
-from gpupca.cli.tables.table import Table, holds_numbers
+from gpupca.cli.tables.numbers import parse
 
-_CELLS_PER_BATCH = 2000
-
-
-@dataclass
-class _Tally:
-    numbers: int = 0
-    texts: int = 0
-    example: str = ""
+_CELLS_PER_BATCH = 256
 
 
 class Census:
     """Counts numbers and text in each column: in the first rows, then in any batch it is shown."""
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._tallies = {name: _Tally() for name in table.names}
-        head = dict(zip(table.names, table.head.columns, strict=True))
-        self.update(head)
-        texts = [c for name, c in head.items() if self.is_numeric(name) and c.type == pa.string()]
-        table.numbers.learn(texts)
-
-    def update(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
-        texts = {}
-        for name, column in columns.items():
-            tally = self._tallies[name]
-            if _holds_text(column.type):
-                texts[name] = column
-            elif holds_numbers(column.type) and column.type != pa.bool_():
-                tally.numbers += len(column) - column.null_count
-            elif not pa.types.is_null(column.type):
-                tally.texts += len(column)
-                tally.example = str(column.type)
-        if texts:
-            self._count_cells(texts)
+    def __init__(self) -> None:
+        self.numbers: Counter[str] = Counter()
+        self.texts: Counter[str] = Counter()
+        self.contents: dict[str, str] = {}  # what a column holds besides numbers
 
     def is_numeric(self, name: str) -> bool:
-        return self._tallies[name].numbers >= max(self._tallies[name].texts, 1)
+        return self.numbers[name] >= max(self.texts[name], 1)
 
-    def contents(self, name: str) -> str:
-        """What a column that is not numeric holds."""
-        return self._tallies[name].example or "empty"
+    def count(self, name: str, cells: Iterable[str], weight: int = 1) -> None:
+        for cell in cells:
+            if (value := parse(cell)) is None:
+                self.texts[name] += weight
+                self.contents.setdefault(name, f"text such as {cell[:20]!r}")
+            elif not math.isnan(value):
+                self.numbers[name] += weight
 
-    def _count_cells(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
-        n_rows = len(next(iter(columns.values())))
-        sampled = list(columns.values())
-        if n_rows > _CELLS_PER_BATCH:
-            sampled = [_sample(column) for column in sampled]
-        cells = end_to_end(sampled, pa.string())
-        is_number, is_text = self._table.numbers.classify(cells)
-        start = 0
-        for name, column in zip(columns, sampled, strict=True):
-            part, tally = slice(start, start + len(column)), self._tallies[name]
-            start = part.stop
-            tally.numbers += is_number[part].sum()
-            tally.texts += is_text[part].sum()
-            if not tally.example and is_text[part].any():
-                cell = cells[part.start + int(is_text[part].argmax())].as_py()
-                tally.example = f"text such as {cell[:20]!r}"
-
-
-def _sample(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Some of the cells that are not blank, so that a sparse column's few values are seen."""
-    cells = end_to_end([column], pa.string())
-    filled = np.flatnonzero(to_numpy(pc.binary_length(cells).cast(pa.bool_())))
-    step = max(len(filled) // _CELLS_PER_BATCH, 1)
-    return pa.chunked_array([cells.take(from_numpy(filled[::step]))])
+    def update(self, name: str, column: pa.ChunkedArray) -> None:
+        if column.type in (pa.string(), pa.large_string()):
+            # Blanks go first, so that a sparse column's few values are seen.
+            filled = as_text(column.filter(pc.binary_length(column).cast(pa.bool_())))
+            step = max(len(filled) // _CELLS_PER_BATCH, 1)
+            self.count(name, (filled[i].as_py() for i in range(0, len(filled), step)), step)
+        elif holds_numbers(column.type) and column.type != pa.bool_():
+            self.numbers[name] += len(column) - column.null_count
+        elif not pa.types.is_null(column.type):
+            self.texts[name] += len(column)
+            self.contents[name] = str(column.type)[:40]
 
 
-def _holds_text(kind: pa.DataType) -> bool:
-    return bool(kind == pa.string() or kind == pa.large_string())
+def holds_numbers(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def as_matrix(cells: pa.Table) -> NDArray[Any]:
+    """Columns of numbers, with NaN for null: in float32 if none is wider, or else in float64."""
+    kind = pa.float32() if {*cells.schema.types} <= {pa.float16(), pa.float32()} else pa.float64()
+    if {*cells.schema.types} != {kind}:
+        cells = cells.cast(pa.schema((name, kind) for name in cells.column_names), safe=False)
+    (batch,) = cells.combine_chunks().to_batches()
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+
+
+def as_text(column: pa.ChunkedArray) -> pa.Array:
+    """Any column as text, with null as the empty string."""
+    try:
+        cells = column.cast(pa.string()).combine_chunks()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.array("" if value is None else str(value) for value in column.to_pylist())
+    return cells.fill_null("") if cells.null_count else cells

@@ -6,6 +6,9 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+Names = Sequence[str]
 
 
 def tidy(text: str) -> str:
@@ -16,25 +19,32 @@ def tidy(text: str) -> str:
 
 def unique(names: Iterable[str]) -> list[str]:
     """`names` with each repeat numbered: a, a (2), a (3)."""
-    taken: dict[str, None] = {}
+    uses: dict[str, int] = {}
     for name in names:
-        candidate, count = name, 1
-        while candidate in taken:
-            count += 1
-            candidate = f"{name} ({count})"
-        taken[candidate] = None
-    return list(taken)
+        candidate = name
+        while candidate in uses:
+            uses[name] += 1
+            candidate = f"{name} ({uses[name]})"
+        uses[candidate] = 1
+    return list(uses)
 
 
-def listed(names: Sequence[str], most: int = 20) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+def clipped(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def listed(names: Names, between: str = ", ", width: int = 240) -> str:
+    """As many of `names` as fit in `width` characters, and the number of the rest."""
+    ends = accumulate(len(name) + len(between) for name in names[:width])
+    shown = max(sum(end <= width for end in ends), 1)
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return clipped(between.join(names[:shown]), width) + rest
 
 
 class NameFinder:
     """Finds a table's columns whatever the case, spacing and underscores of what was typed."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Names) -> None:
         self._names = names
         self._by_key: dict[str, list[str]] = {}
         for name in names:
@@ -62,7 +72,7 @@ class NameFinder:
         near = difflib.get_close_matches(key, self._by_key, n=1)
         near += [other for other in self._by_key if key in other]
         if near:
-            return f"did you mean {self._by_key[near[0]][0]!r}?"
+            return f"did you mean {clipped(self._by_key[near[0]][0])!r}?"
         return f"the columns are {listed(self._names)}"
 
 

@@ -1,9 +1,11 @@
-"""Cells of text to numbers: missing-value marks, decimal commas and thousands marks."""
+"""Text to numbers: marks for gaps, decimal commas, thousands marks, percent and currency."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,27 +13,57 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpupca.cli.tables.arrow import end_to_end, keep_only, matches, strings, to_numpy
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₩₹₽₺₪₫฿￥￦]"
+_UNIT = re.compile(f"%|{_CURRENCY}|$")
 
 
-def _grammar(decimal: str, thousands: str) -> str:
+def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
     mark = f"[{thousands}'’ \u00a0\u2009\u202f]"
-    three, two = f"(?:{mark}[0-9]{{3}})", f"(?:{mark}[0-9]{{2}})"  # India groups by two
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{two}*|{three}*){three})"
-    return f"[-+−]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    three, two = rf"(?:{mark}\d{{3}})", rf"(?:{mark}\d\d)"  # India groups by two
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{two}*|{three}*){three})"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+    sign = rf"[-+−]?(?:(?:{_CURRENCY})\s*)?|(?:{_CURRENCY})\s*[-−]"
+    return re.compile(rf"({sign})({digits})(?:\s?(?:%|{_CURRENCY}))?")
 
 
-# These patterns mean the same to Arrow and to `re`.
-NUMBER = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-INFINITY = "(?i:[-+]?inf(?:inity)?)"
-ANY_NUMBER = f"{NUMBER['.']}|{NUMBER[',']}|{INFINITY}"
-MISSING = (
-    r"[-–—.*?…]*|(?i:n\.?a\.?|n/a|<na>|[-+]?nan|null|none|missing)|\\N"
+_NUMBER = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_ONE_GROUP = {mark: re.compile(rf"[^0-9.,]*[1-9]\d{{0,2}}[{mark}]\d{{3}}\D*") for mark in ".,"}
+_DEBT = re.compile(rf"\((?=.*(?:{_CURRENCY}))(.*)\)")  # as accountants write it: ($5.00)
+_GAP = re.compile(
+    r"[-–—.*?…]*|(?i:n\.?a\.?|n/a|<na>|null|none|missing)|\\N"
     r"|#(?:N/A|DIV/0!|VALUE!|NUM!|NULL!|REF!|NAME\?)"
 )
 # Quotes stay on a cell that has a space between the separator and its opening quote.
-PADDING = ' \t\r\n\u00a0\u3000"'
-_COMMON_MISSING = ("", "NA", "N/A", "NULL", "null", ".")
+_PADDING = ' \t\r\n\u00a0\u3000"'
+
+
+def parse(cell: str, decimals: str = ".,") -> float | None:
+    """The cell's value under the first of `decimals` that fits, NaN for a gap, None for text."""
+    if "_" not in cell and ("." in decimals or "." not in cell):
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    cell = cell.strip(_PADDING)
+    if debt := _DEBT.fullmatch(cell):
+        cell = f"-{debt[1]}"
+    for decimal in decimals or ("" if {*cell} & {*".,"} else "."):
+        if found := _NUMBER[decimal].fullmatch(cell):
+            value = float(re.sub(rf"[^-+\deE{decimal}]", "", found[2]).replace(",", "."))
+            return -value if "-" in found[1] or "−" in found[1] else value
+    return math.nan if _GAP.fullmatch(cell) else None
+
+
+def is_number(cell: str) -> bool:
+    return (value := parse(cell)) is not None and not math.isnan(value)
+
+
+def count_numbers(cells: Iterable[str]) -> int:
+    return sum(map(is_number, cells))
+
+
+def is_text(cell: str) -> bool:
+    return parse(cell) is None
 
 
 class NumberReader:
@@ -39,120 +71,90 @@ class NumberReader:
 
     def __init__(self, na: Sequence[str], decimal: str | None, separator: str = ",") -> None:
         self.decimal = decimal
-        self.inferred = False  # whether the mark rests on custom rather than on proof
+        self.customary = False  # whether 1,395 is a count by custom rather than by proof
         self._separator = separator
-        self._beyond_doubt = decimal is not None
-        self._na = [mark.strip(PADDING) for mark in na]
-        self._marks = strings([*_COMMON_MISSING, *self._na])
+        self._na = [mark.strip(_PADDING) for mark in na]
+        self.gap_marks = {"", "NA", "N/A", "NULL", "null", ".", "-", "?", "\\N", *self._na}
 
-    def classify(self, cells: pa.Array) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Which cells are numbers, under either decimal mark, and which are text."""
-        cells = self._present(pc.utf8_trim(cells, PADDING))
-        is_number = matches(cells, ANY_NUMBER)
-        return is_number, _is_text(cells, is_number)
+    def blanked(self, cells: list[str]) -> list[str]:
+        """`cells` without the marks that --na names."""
+        return ["" if c.strip(_PADDING) in self._na else c for c in cells] if self._na else cells
 
-    def learn(self, columns: Sequence[pa.ChunkedArray]) -> None:
+    def learn(self, columns: Iterable[Collection[str]]) -> None:
         """Settle the decimal mark, if these numeric columns show it."""
-        if self.decimal or not columns:
+        if self.decimal:
             return
-        cells = end_to_end(columns, pa.string())
-        if not matches(cells, ".*[.,].*").any():
+        columns = list(columns)
+        marked = [cell for column in columns for cell in column if "." in cell or "," in cell]
+        votes = [(parse(cell, ",") is None) - (parse(cell, ".") is None) for cell in marked[:5000]]
+        if any(votes):
+            self.decimal = "." if sum(votes) >= 0 else ","
             return
-        cells = self._present(pc.utf8_trim(cells, PADDING))
-        as_point, as_comma = matches(cells, NUMBER["."]), matches(cells, NUMBER[","])
-        for_point, for_comma = np.sum(as_point & ~as_comma), np.sum(as_comma & ~as_point)
-        if for_point or for_comma:
-            self.decimal = "." if for_point >= for_comma else ","
-        else:
-            self.decimal = self._customary_mark(cells, len(columns))
-            self.inferred = self.decimal is not None and self._has_thousands(cells)
+        # Every marked number is like 1,395 or 1.395.
+        seen = {m for m in ".," if any(map(_ONE_GROUP[m].fullmatch, marked))}
+        counts = {m for m in seen if any(_count_with(m, column) for column in columns)}
+        if seen and (self._separator == "," or "," in counts):
+            self.decimal = "."
+        elif self._separator == ";":
+            self.decimal = "," if counts else None
+        elif seen == {"."} and not counts:
+            self.decimal = "."
+        self.customary = self.decimal is not None and seen != {self.decimal}
 
-    def read(self, cells: pa.Array) -> tuple[NDArray[np.float64], int | None]:
-        """The cells' values, with NaN for gaps, and the index of the first unreadable cell."""
-        cells = self._present(cells)
-        if self.decimal == "." or (not self.decimal and not matches(cells, ".*[.,].*").any()):
+    def doubtful(self, column: Collection[str]) -> str | None:
+        """A cell such as 1,395 among counts such as 869, in a file of decimal commas."""
+        usual = (self._separator, self.decimal) == (",", ".")
+        return _count_with(self.decimal, column) if self.decimal and not usual else None
+
+    def read(self, cells: pa.Array, n_rows: int | None = None) -> NDArray[Any]:
+        """Cells in row order as a matrix, with NaN for a gap and infinity for a bad cell."""
+        shape = (n_rows, len(cells) // n_rows) if n_rows else (-1, 1)
+        cells = pc.if_else(pc.is_in(cells, pa.array(self.gap_marks)), None, cells)
+        if self.decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:256].cast(pa.float64())  # a failing cast is slow, so fail on a few cells
-                return to_numpy(cells.cast(pa.float64())), None
-        cells = self._present(pc.utf8_trim(cells, PADDING))
-        is_number = matches(cells, NUMBER[self.decimal or "."])
-        if not self.decimal:
-            is_number = is_number & ~matches(cells, ".*[.,].*")
-        unreadable = np.flatnonzero(_is_text(cells, is_number))
-        cells = pc.replace_substring(keep_only(cells, is_number), "−", "-")
-        cells = pc.replace_substring_regex(cells, f"[^-+0-9eE{self.decimal or ''}]", "")
-        values = to_numpy(pc.replace_substring(cells, ",", ".").cast(pa.float64()))
-        return values, int(unreadable[0]) if len(unreadable) else None
-
-    def find_doubtful(self, cells: pa.Array, n_columns: int) -> int | None:
-        """Once: a cell such as 1,395 among counts such as 869, in a file of decimal commas."""
-        if self._beyond_doubt or not self.decimal or (self._separator, self.decimal) == (",", "."):
-            return None
-        self._beyond_doubt = True
-        grouped = matches(cells, _one_group(self.decimal)).reshape(n_columns, -1)
-        marked = matches(cells, f".*[{self.decimal}].*").reshape(n_columns, -1)
-        doubtful = (grouped == marked).all(axis=1) & _holds_counts(cells, n_columns)
-        found = np.flatnonzero(grouped & doubtful[:, None])
-        return int(found[0]) if len(found) else None
+                values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+                return self.without_codes(values).reshape(shape)
+        encoded = cells.fill_null("").dictionary_encode()
+        texts = self.blanked(encoded.dictionary.to_pylist())
+        parsed = [parse(text, self.decimal or "") for text in texts]
+        values = self.without_codes(np.array(parsed, np.float64))
+        values[[value is None for value in parsed]] = np.inf
+        codes = encoded.indices.to_numpy().reshape(shape)
+        values = values[codes]
+        if _UNIT.findall("".join(texts))[0]:
+            # Neither 10% beside 0.1 nor $5 beside €5 can be put on one scale.
+            units = np.array([_UNIT.findall(text)[0] for text in texts])[codes]
+            first = units[(units != "").argmax(axis=0), np.arange(shape[1])]
+            values[(units != first) & ((units != "") | (first == "%")) & (abs(values) > 0)] = np.inf
+        return np.asarray(values)
 
     def without_codes(self, values: NDArray[Any]) -> NDArray[Any]:
         """`values` with NaN for the numbers that stand for a gap: -200 covers -200.0 too."""
-        codes = []
-        for mark in self._na:
-            with contextlib.suppress(ValueError):
-                codes.append(float(mark.replace(",", "." if self.decimal == "," else "")))
+        decimals = ",." if self.decimal == "," else "."
+        codes = [parse(mark, decimals) for mark in self._na if is_number(mark)]
         with np.errstate(over="ignore"):
             coded = np.isin(values, np.array(codes, values.dtype)) if codes else None
         return values if coded is None else np.where(coded, np.nan, values)
 
     def complaint(self, cell: str) -> str:
-        """Why `read` refused `cell`, and what to do about it."""
-        text = strings([cell.strip(PADDING)])
-        if matches(text, INFINITY)[0]:
-            return f"is infinite: correct it, or drop such rows with --na={cell.strip()}"
-        if not matches(text, ANY_NUMBER)[0]:
-            return "is not a number: correct it, name it with --na, or --exclude the column"
-        if not self.decimal or matches(text, NUMBER[self.decimal])[0]:
-            return "may have a decimal mark or a thousands mark: add --decimal '.' or --decimal ','"
-        return (
-            f"does not fit the file's decimal mark {self.decimal!r}: "
-            "correct it, set --decimal, or --exclude the column"
-        )
-
-    def _present(self, cells: pa.Array) -> pa.Array:
-        return keep_only(
-            cells, to_numpy(pc.and_not(cells.is_valid(), pc.is_in(cells, self._marks)))
-        )
-
-    def _has_thousands(self, cells: pa.Array) -> bool:
-        return bool(matches(cells, _one_group("," if self.decimal == "." else ".")).any())
-
-    def _customary_mark(self, cells: pa.Array, n_columns: int) -> str | None:
-        """The decimal mark when every marked cell is like 1,395 or 1.395, or None if unclear."""
-
-        def columns_with(pattern: str) -> NDArray[np.bool_]:
-            return np.asarray(matches(cells, pattern).reshape(n_columns, -1).any(axis=1))
-
-        commas, points = columns_with(_one_group(",")), columns_with(_one_group("."))
-        counts = _holds_counts(cells, n_columns)
-        if not (commas.any() or points.any()):
-            return None
-        if self._separator == "," or (commas & counts).any():
-            return "."
-        if self._separator == ";":
-            return "," if (points & counts).any() else None
-        return None if commas.any() or (points & counts).any() else "."
+        """Why `cell` was refused, and what to do about it."""
+        if (value := parse(cell)) is None:
+            return "is not a number: correct it, name it with --na"
+        if math.isinf(value):
+            return f"is infinite: correct it, drop such rows with --na={value}"
+        if not self.decimal or _ONE_GROUP[self.decimal].fullmatch(cell):
+            return "may have a decimal mark or a thousands mark: add --decimal . or --decimal ,"
+        if parse(cell, self.decimal) is None:
+            return f"does not fit the decimal mark {self.decimal!r}: correct it, set --decimal"
+        return "is in another unit than the cells around it: correct it"
 
 
-def _one_group(mark: str) -> str:
-    return f"[-+−]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}"
-
-
-def _holds_counts(cells: pa.Array, n_columns: int) -> NDArray[np.bool_]:
-    """Which columns have a number such as 869, beside which 1,395 is no fraction."""
-    short, long = (matches(cells, f"[-+]?[0-9]{{{digits}}}") for digits in ("3", "4,"))
-    return np.asarray(short.reshape(n_columns, -1).any(1) & ~long.reshape(n_columns, -1).any(1))
-
-
-def _is_text(cells: pa.Array, is_number: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.asarray(to_numpy(cells.is_valid()) & ~is_number & ~matches(cells, MISSING))
+def _count_with(mark: str, column: Collection[str]) -> str | None:
+    """A cell such as 1,395, if all with `mark` are like it and the rest are like 869, not 1395."""
+    marked = [cell for cell in column if mark in cell]
+    wholes = filter(None, (re.fullmatch(r"[^\d.,]*(\d+)\D*", cell) for cell in column))
+    is_count = max((len(whole[1]) for whole in wholes), default=0) == 3
+    return (
+        marked[0] if marked and is_count and all(map(_ONE_GROUP[mark].fullmatch, marked)) else None
+    )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpupca.cli.tables.arrow import as_text, end_to_end, to_numpy
-from gpupca.cli.tables.names import tidy, unique
+from gpupca.cli.tables.columns import Census, as_matrix, as_text, holds_numbers
+from gpupca.cli.tables.names import Names, clipped, listed, tidy, unique
 from gpupca.cli.tables.numbers import NumberReader
 from gpupca.data.progress import Progress
+
+BATCH_CELLS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -27,106 +30,100 @@ class Dialect:
     separator: str | None = None
     decimal: str | None = None
     header_row: int | None = None  # counted from 1; 0 for no header
+    sheet: str | None = None
+    skip_rows: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
 class Batch:
-    values: NDArray[Any]  # rows × numeric columns, with NaN for gaps
+    values: NDArray[Any]  # rows × features, with NaN for gaps
     labels: dict[str, pa.ChunkedArray]
     rows: NDArray[np.int64]  # each row's number in the file, from 1
+    cell: Callable[[int, str], Any] | None = None  # as the file has it, by position and column
 
 
 class Table(ABC):
-    """An open file. `head` holds its first rows, for telling numbers from text."""
+    """An open file. Every row below the names is in a batch, whether or not it can be fitted."""
 
-    head: pa.Table
-    matrix: NDArray[Any] | None = None  # the whole file, where it can be mapped into memory
-    encoding: str | None = None  # of a text file
-    index: str | None = None  # the nameless column in which pandas or R put its row labels
+    matrix: NDArray[Any] | None = None  # the whole table, where it is a matrix already
     has_names = True  # False if the columns are only numbered
+    may_have_totals = False
+    header_rows = 0  # the row of names and those above it
+    blank_lines = 0
+    _share_read = 0.0
 
-    def __init__(self, path: Path, header: Sequence[str], numbers: NumberReader) -> None:
-        self.path = path
-        self.numbers = numbers
-        self.notes: dict[str, str] = {}  # by topic, so that a second pass repeats nothing
-        header = [tidy(name) for name in header]
-        self.names = unique(name or f"column {i}" for i, name in enumerate(header, 1))
+    def __init__(self, path: Path, header: Names, dialect: Dialect) -> None:
+        self.path, self.census = path, Census()
+        self.numbers = NumberReader(dialect.na, dialect.decimal, dialect.separator or ",")
+        self.names = unique(tidy(name) or f"column {i}" for i, name in enumerate(header, 1))
+        self.lists: dict[str, list[str]] = {}  # columns of embeddings, with their features' names
+        self.labelling: dict[str, str] = {}  # columns that name or sort the rows, with how
         self.filler: set[str] = set()  # nameless, blank columns, as trailing separators make
-        self.unnamed = {new for new, old in zip(self.names, header, strict=True) if not old}
+        self.skipped = dict.fromkeys(dialect.skip_rows, "--skip-rows")  # read as gaps, with why
+        self.notes: dict[str, str] = {}  # by topic, so that a second pass repeats nothing
+        self._bad_cells: dict[str, tuple[int, str]] = {}  # each column's first, with its row
 
-    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
-        """One pass over the file. A long one shows progress when stderr is a terminal."""
-        size, done = self.path.stat().st_size, 0
+    def features(self, columns: Names) -> list[str]:
+        return [feature for name in columns for feature in self.lists.get(name, (name,))]
+
+    def batches(self, numeric: Names, labels: Names = (), strict: bool = True) -> Iterator[Batch]:
+        """One pass. Unless `strict`, a bad cell is a gap until `refuse_bad_cells` is called."""
+        size, done, self._bad_cells = self.path.stat().st_size, 0, {}
         with Progress(None, size, "bytes", values=2 * size) as advance:
-            for batch, share_done in self._batches(numeric, labels):
-                self._refuse_infinity(batch, numeric)
+            for batch in self._batches(numeric, labels):
+                batch = replace(batch, values=self._finite(batch, numeric), cell=None)
+                if strict:
+                    self.refuse_bad_cells()
                 yield batch
                 if advance:
-                    advance(int(share_done * size) - done)
-                    done = int(share_done * size)
+                    advance(int(self._share_read * size) - done)
+                    done = int(self._share_read * size)
+
+    def refuse_bad_cells(self) -> None:
+        if names := [shlex.quote(name) for name in self.names if name in self._bad_cells]:
+            name, (row, cell) = min(self._bad_cells.items(), key=lambda item: item[1][0])
+            odd_list = f"is not {len(self.features([name]))} finite numbers: correct it"
+            why = odd_list if name in self.lists else self.numbers.complaint(cell)
+            which = f"leave out all {len(names):,} such columns with " if names[1:] else ""
+            raise ValueError(
+                f"{self.path}, row {row}, column {clipped(name)!r}: {clipped(cell)!r} {why}, "
+                f"add --skip-rows {row}, or {which}--exclude {listed(names, ' ', 500)}"
+            )
 
     @abstractmethod
-    def _batches(
-        self, numeric: Sequence[str], labels: Sequence[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        """Each batch, with the share of the file read so far."""
+    def _batches(self, numeric: Names, labels: Names) -> Iterator[Batch]:
+        """Each batch, with infinity for a bad cell."""
 
-    def _batch(
-        self,
-        cells: pa.Table,
-        rows: NDArray[np.int64],
-        numeric: Sequence[str],
-        labels: Sequence[str],
-    ) -> Batch:
-        columns = dict(zip(cells.column_names, cells.columns, strict=True))
-        values = self._values({name: columns[name] for name in numeric}, rows)
-        labelled = {name: columns[name] for name in labels}
-        return Batch(self.numbers.without_codes(values), labelled, rows)
+    def _batch(self, cells: pa.Table, rows: NDArray[Any], numeric: Names, labels: Names) -> Batch:
+        if not numeric:
+            values = np.empty((len(rows), 0))
+        elif all(map(holds_numbers, {*(chosen := cells.select(numeric)).schema.types})):
+            values = self.numbers.without_codes(as_matrix(chosen))
+        else:
+            texts = (
+                as_text(c) for c in chosen.columns if c.type in (pa.string(), pa.large_string())
+            )
+            self.numbers.learn(column.unique().to_pylist() for column in texts)
+            values = np.hstack([self._values(name, cells[name]) for name in numeric])
+        return Batch(values, {n: cells[n] for n in labels}, rows, lambda i, name: cells[name][i])
 
-    def _values(self, columns: dict[str, pa.ChunkedArray], rows: NDArray[np.int64]) -> NDArray[Any]:
-        if not columns:
-            return np.empty((len(rows), 0))
-        kinds = {column.type for column in columns.values()}
-        if all(map(holds_numbers, kinds)):
-            kind = pa.float32() if kinds <= {pa.float16(), pa.float32()} else pa.float64()
-            return to_numpy(end_to_end(list(columns.values()), kind)).reshape(len(columns), -1).T
-        if kinds == {pa.string()}:
-            return self._parse(columns, rows)
-        parts = [
-            self._values({name: c if holds_numbers(c.type) else _chunked_text(c)}, rows)
-            for name, c in columns.items()
-        ]
-        return np.hstack(parts, dtype=np.float64)
+    def _values(self, name: str, column: pa.ChunkedArray) -> NDArray[Any]:
+        if holds_numbers(column.type):
+            return self.numbers.without_codes(as_matrix(pa.table({name: column})))
+        return self.numbers.read(as_text(column))
 
-    def _parse(self, columns: dict[str, pa.ChunkedArray], rows: NDArray[np.int64]) -> NDArray[Any]:
-        self.numbers.learn(list(columns.values()))
-        cells = end_to_end(list(columns.values()), pa.string())
-        values, unreadable = self.numbers.read(cells)
-        if unreadable is None:
-            unreadable = self.numbers.find_doubtful(cells, len(columns))
-        if unreadable is not None:
-            column, row = divmod(unreadable, len(rows))
-            raise self._bad_cell(rows[row], list(columns)[column], cells[unreadable].as_py())
-        if self.numbers.inferred:
-            mark = "," if self.numbers.decimal == "." else "."
-            self.notes["decimal"] = f"1{mark}234 is read as 1234; if not, add --decimal {mark!r}"
-        return values.reshape(len(columns), -1).T
-
-    def _refuse_infinity(self, batch: Batch, numeric: Sequence[str]) -> None:
-        if (infinite := np.isinf(batch.values)).any():
-            row, column = np.argwhere(infinite)[0]
-            raise self._bad_cell(batch.rows[row], numeric[column], str(batch.values[row, column]))
-
-    def _bad_cell(self, row: int, name: str, cell: str) -> ValueError:
-        return ValueError(
-            f"{self.path}, row {row}, column {name!r}: {cell[:60]!r} {self.numbers.complaint(cell)}"
-        )
-
-
-def holds_numbers(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(kind) for test in tests)
-
-
-def _chunked_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pa.chunked_array([as_text(column)])
+    def _finite(self, batch: Batch, numeric: Names) -> NDArray[Any]:
+        """The batch's values, with gaps for skipped rows and for bad cells, which are recorded."""
+        values = batch.values
+        if self.skipped:
+            values = np.where(np.isin(batch.rows, list(self.skipped))[:, None], np.nan, values)
+        if not (bad := np.isinf(values)).any():
+            return values
+        if numeric[1:] and numeric[0] == self.names[0]:
+            bad[:, 0] &= ~np.isnan(values[:, 1:]).all(axis=1)  # a remark, padded with blanks
+        owners = [name for name in numeric for _ in self.features([name])]
+        for j in np.flatnonzero(bad.any(axis=0)):
+            i = int(bad[:, j].argmax())
+            cell = batch.cell(i, owners[j]) if batch.cell else values[i, j]
+            self._bad_cells.setdefault(owners[j], (int(batch.rows[i]), str(cell)))
+        return np.where(np.isinf(values), np.nan, values)

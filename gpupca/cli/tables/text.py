@@ -1,222 +1,170 @@
-"""CSV, TSV and their relatives. DuckDB finds the separator, and Arrow splits the cells."""
+"""CSV, TSV and their relatives. Arrow reads even rows, and the `csv` module the rest."""
 
 from __future__ import annotations
 
 import contextlib
 import csv
 import io
-import operator
-import re
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-from numpy.typing import NDArray
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from gpupca.cli.tables.arrow import end_to_end, from_numpy, to_numpy
-from gpupca.cli.tables.blocks import codec_name, detect_encoding, row_blocks
-from gpupca.cli.tables.header import find_header, is_number, is_text
-from gpupca.cli.tables.numbers import NumberReader
+from gpupca.cli.tables import layout
+from gpupca.cli.tables.blocks import Blocks
+from gpupca.cli.tables.names import Names, clipped
+from gpupca.cli.tables.numbers import count_numbers, is_text
 from gpupca.cli.tables.table import Batch, Dialect, Table
 
-_TOP_ROWS = 200
+MOST_COLUMNS = 1_000_000
+_MOST_ARROW_COLUMNS = 10_000  # Arrow takes 5 kB for each
+_CELLS_AT_ONCE = 1 << 19  # as Python strings, of about 60 bytes each
+_TOP_ROWS, _COLUMNS_SAMPLED = 200, 1000
 csv.field_size_limit(2**31 - 1)  # a label may be a whole document
 
 
 class TextTable(Table):
-    encoding: str
+    may_have_totals = True
 
-    def __init__(self, path: Path, dialect: Dialect) -> None:
-        self.encoding = codec_name(dialect.encoding or detect_encoding(path))
-        lines = _first_lines(path, self.encoding, _TOP_ROWS + (dialect.header_row or 0))
-        self._separator = dialect.separator or _sniff_separator(path, lines)
-        top, line_ends = self._top_rows(path, lines)
-        header, start = find_header(top) if dialect.header_row is None else _given(dialect, top)
-        numbers = NumberReader(dialect.na, dialect.decimal, self._separator)
-        super().__init__(path, _header_cells(top, header, start), numbers)
-        self.has_names = header is not None
-        self.index = self.names[0] if self.names[0] in self.unnamed else None
-        self._note_layout(top, header, start)
-        self._first_row = start + 1
-        self._offset = len("".join(lines[: line_ends[start]]).encode())
-        body = "".join(lines[line_ends[start] :]).encode()
-        if not body.strip():
-            raise ValueError(f"{path} has no rows of data below its first lines")
-        self.head = head = self._split(body + b"\n", self._first_row, self.names)
-        self.filler = {n for n in self.unnamed if len(_empty_rows(head.select([n]))) == len(head)}
-
-    def _batches(
-        self, numeric: Sequence[str], labels: Sequence[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        # The first column is rarely blank, so it quickly shows that a row is not empty.
-        names = list(dict.fromkeys([self.names[0], *numeric, *labels]))
-        first_row, skip = self._first_row, self._offset
-        for block, share_done in row_blocks(self.path, self.encoding):
-            block, skip = block[skip:], max(skip - len(block), 0)
-            if not block:
-                continue
-            cells = self._split(block, first_row, names)
-            rows = np.arange(len(cells)) + first_row
-            empty = _empty_rows(cells)
-            if len(empty) and len(names) < len(self.names):
-                empty = _empty_rows(self._split(block, first_row, self.names))
-            first_row += len(cells)
-            if len(empty):
-                kept = np.delete(np.arange(len(cells)), empty)
-                cells, rows = cells.take(from_numpy(kept)), rows[kept]
-            if len(rows):
-                yield self._batch(cells, rows, numeric, labels), share_done
-
-    def _split(self, block: bytes, first_row: int, names: Sequence[str]) -> pa.Table:
-        """The named columns of `block` as text, with one row for each row of the file."""
-        # Arrow would let a quote that is never closed swallow the rest of the block.
-        if b'"' not in block or block.count(b'"') % 2 == 0:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return self._split_even_rows(block, names, max(1 << 20, 2000 * len(self.names)))
-        text = io.StringIO()
-        csv.writer(text, delimiter=self._separator).writerows(self._evened(block, first_row))
-        block = text.getvalue().encode()
-        return self._split_even_rows(block, names, len(block))
-
-    def _split_even_rows(self, block: bytes, names: Sequence[str], task_bytes: int) -> pa.Table:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=self.names, block_size=task_bytes),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
-                newlines_in_values=b'"' in block,
-                ignore_empty_lines=False,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=names,
-            ),
-        )
-
-    def _evened(self, block: bytes, first_row: int) -> Iterator[list[str]]:
-        """The rows of an uneven block, each as wide as the header."""
-        width, number = len(self.names), first_row - 1
-        rows = self._reader(io.StringIO(block.decode(), newline=""), strict=True)
-        try:
-            for number, row in enumerate(rows, first_row):
-                if any(cell.strip() for cell in row[width:]):
-                    raise ValueError(
-                        f"{self.path}, row {number}: {len(row)} cells under {width} names: quote "
-                        "any cell that holds the separator, or set --separator or --header-row"
-                    )
-                if len(row) == 1 < width and is_text(row[0]):
-                    self.notes.setdefault("remark", f"lines of text like row {number} are skipped")
-                    row = []
-                elif len(row) < width and any(cell.strip() for cell in row):
-                    self.notes.setdefault("short", f"short rows like row {number} end in gaps")
-                yield row[:width] + [""] * (width - len(row))
-        except csv.Error as error:
-            raise ValueError(
-                f"{self.path}, row {number + 1}: a quote is misplaced or never closed ({error})"
-            ) from None
-
-    def _reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
-
-    def _top_rows(self, path: Path, lines: list[str]) -> tuple[list[list[str]], list[int]]:
-        """The first rows, and how many lines precede each row and follow the last."""
-        source = iter([lines[0].removeprefix("\ufeff"), *lines[1:]])
-        rows, line_ends = [], [0]
-        for row in self._reader(source):
-            rows.append(row)
-            line_ends.append(len(lines) - operator.length_hint(source))
-        if not any(cell.strip() for row in rows for cell in row):
+    def __init__(self, path: Path, dialect: Dialect, text: str | None = None) -> None:
+        self._blocks, self._dialect = Blocks(path, dialect.encoding, text), dialect
+        lines = self._blocks.first_lines(_TOP_ROWS + (dialect.header_row or 0))
+        self._separator = dialect.separator or layout.find_separator([s[:5000] for s in lines])
+        if any(line.count(self._separator) >= MOST_COLUMNS for line in lines):
+            raise ValueError(f"{path} has over {MOST_COLUMNS:,} cells in a row: save it as .npy")
+        reader, top, lines_read = self._reader(lines), [], [0]
+        for number, row in enumerate(reader, 1):
+            top.append([] if number in dialect.skip_rows else row)
+            lines_read.append(reader.line_num)
+        if not any(cell.strip() for row in top for cell in row):
             raise ValueError(f"{path} is empty")
-        return rows, line_ends
-
-    def _note_layout(self, top: list[list[str]], header: int | None, start: int) -> None:
-        if header is None:
+        start = layout.find_header(top) if dialect.header_row is None else dialect.header_row
+        if not (body := [row for row in top[start:] if any(map(str.strip, row))]):
+            raise ValueError(f"{path} has no rows of data below its names: check --header-row")
+        header = layout.column_names(top[start - 1] if start else None, body)
+        super().__init__(path, header, replace(dialect, separator=self._separator))
+        self.has_names, self.header_rows = start > 0, start
+        self._offset = len("".join(lines[: lines_read[start]]).encode())
+        if not start:
             self.notes["header"] = "the file has no column names; if it has, add --header-row"
-        elif header or any(map(is_number, top[header])):
-            self.notes["header"] = f"the column names are in row {header + 1}"
-        if header is not None and start > header + 1:
-            self.notes["units"] = f"the data starts at row {start + 1}, below a row of units"
-        if self.encoding != "utf-8":
-            self.notes["encoding"] = f"the text is read as {self.encoding}"
+        elif start > 1 or count_numbers(header[:_COLUMNS_SAMPLED]):
+            self.notes["header"] = f"the column names are in row {start}; if not, set --header-row"
+        self._survey(header, dict(enumerate(top[start:], start + 1)))
 
+    def _survey(self, header: Names, top: dict[int, list[str]]) -> None:
+        """Learn from the first rows what each column holds, and which rows hold only units."""
+        width, top = len(header), {i: self.numbers.blanked(row) for i, row in top.items()}
+        first = next((i for i, row in top.items() if count_numbers(row[:_COLUMNS_SAMPLED])), 0)
+        for number in range(self.header_rows + 1, first):
+            if len(row := top[number]) >= width and any(map(is_text, row[1:])):
+                self.skipped[number] = f"no numbers: {clipped(', '.join(row), 30)}"
+        self._top = {i: row for i, row in top.items() if row[width > 1 :] and i not in self.skipped}
+        rows = (row[:width] + [""] * (width - len(row)) for row in self._top.values())
+        self._head, leading = dict(zip(self.names, zip(*rows, strict=True), strict=False)), True
+        for given, (name, cells) in zip(header, self._head.items(), strict=False):
+            self.census.count(name, cells)
+            leading = leading and (not given.strip() or given.startswith("Unnamed: "))
+            if not given.strip() and not any(map(str.strip, cells)):
+                self.filler.add(name)
+            elif leading:
+                self.labelling[name] = "row labels"
+        numeric = islice(filter(self.census.is_numeric, self.names), _COLUMNS_SAMPLED)
+        self.numbers.learn(self._head[name] for name in numeric)
 
-def _first_lines(path: Path, encoding: str, count: int) -> list[str]:
-    """Enough lines for `count` rows, or as many as the first block has."""
-    with contextlib.closing(row_blocks(path, encoding)) as blocks:
-        block = next(blocks, (b"", 1.0))[0]
-    lines = []
-    quotes = 0
-    for line in io.TextIOWrapper(io.BytesIO(block), "utf-8", newline=""):
-        lines.append(line)
-        quotes += line.count('"')
-        if len(lines) >= (10 * count if quotes % 2 else count):
-            break
-    if not "".join(lines).strip("\ufeff \r\n"):
-        raise ValueError(f"{path} is empty")
-    return lines
+    def _batches(self, numeric: Names, labels: Names) -> Iterator[Batch]:
+        for name in numeric[:_COLUMNS_SAMPLED] if self._dialect.decimal is None else ():
+            if cell := self.numbers.doubtful(self._head.get(name, ())):
+                self._bad_cells[name] = list(self._top)[self._head[name].index(cell)], cell
+        self._next_row, self.blank_lines, skip = self.header_rows + 1, 0, self._offset
+        for block in self._blocks:
+            block, skip = block[skip:], max(skip - len(block), 0)
+            self._share_read = self._blocks.share_read
+            even = self._read_even(block, numeric, labels)
+            yield from [even] if even else self._read_uneven(block, numeric, labels)
+        if not self._dialect.encoding and (found := self._blocks.encoding).startswith("cp"):
+            self.notes["encoding"] = f"the text is read as {found}; if garbled, add --encoding"
 
+    def _read_even(self, block: bytes, numeric: Names, labels: Names) -> Batch | None:
+        """The block, if each of its rows has a cell for each name."""
+        # Arrow would let a quote that is never closed swallow the rest of the block.
+        quotes = block.count(b'"') if b'"' in block else 0
+        if quotes % 2 or len(self.names) > _MOST_ARROW_COLUMNS:
+            return None
+        size = max(1 << 20, 2000 * len(self.names))
+        reading = ReadOptions(column_names=self.names, block_size=size)
+        parsing = ParseOptions(delimiter=self._separator, ignore_empty_lines=False)
+        parsing.newlines_in_values = quotes > 0
+        texts = dict.fromkeys([*numeric, *labels], pa.string())
+        converting = ConvertOptions(include_columns=list(texts), null_values=self.numbers.gap_marks)
+        converting.decimal_point = self.numbers.decimal or "\x1f"  # until it is known, neither mark
+        for types in texts | dict.fromkeys({*numeric} - {*labels}, pa.float64()), texts:
+            converting.column_types = types
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells = read_csv(pa.BufferReader(block), reading, parsing, converting)
+                break
+        else:
+            return None
+        rows = np.arange(len(cells)) + self._next_row
+        batch = self._batch(cells, rows, numeric, labels)
+        # Arrow gives a blank line the cells of a row of gaps.
+        if np.isnan(batch.values).all(axis=1).any() and b"" in (lines := block.splitlines()):
+            if len(lines) != len(rows) or not any(filled := [bool(line) for line in lines]):
+                return None
+            self.blank_lines += filled.count(False)
+            batch = self._batch(cells.filter(filled), rows[filled], numeric, labels)
+        self._next_row += len(rows)
+        return batch
 
-def _sniff_separator(path: Path, lines: list[str]) -> str:
-    rows = _plain_rows(lines)
-    present = [mark for mark in ",;\t|" if mark in rows]
-    if len(present) < 2:
-        return [*present, ","][0]  # nothing to choose, so spare the import
-    import duckdb
+    def _read_uneven(self, block: bytes, numeric: Names, labels: Names) -> Iterator[Batch]:
+        evened, position = self._evened(block), {name: j for j, name in enumerate(self.names)}
+        chosen, n_rows = [position[name] for name in numeric], _CELLS_AT_ONCE // len(position) + 1
+        while part := dict(islice(evened, n_rows)):
+            rows = list(part.values())
+            flat = [row[j] for row in rows for j in chosen]
+            self.numbers.learn([flat])
+            values = self.numbers.read(pa.array(flat, pa.string()), len(rows))
+            texts = {n: pa.chunked_array([[row[position[n]] for row in rows]]) for n in labels}
+            yield Batch(values, texts, np.array(list(part)), lambda i, n: rows[i][position[n]])  # noqa: B023
 
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as db:
-        sample = Path(folder, "sample.csv")
-        sample.write_text(rows, "utf-8", newline="")
-        name = str(sample).replace("'", "''")
+    def _evened(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not a blank line, with its number, and as wide as the names."""
+        width, rows = len(self.names), self._reader(io.StringIO(block.decode(), newline=""), True)
         try:
-            query = f"SELECT Delimiter FROM sniff_csv('{name}', ignore_errors = true)"
-            return str(db.sql(query).fetchall()[0][0])
-        except duckdb.Error:
-            raise ValueError(f"{path} does not look like a table: add --separator") from None
+            for number, row in enumerate(rows, self._next_row):
+                self._next_row = number + 1
+                if len(row) < 2 and not "".join(row).strip():
+                    self.blank_lines += 1
+                    continue
+                if len(row) != width and any(map(str.strip, row)) and number not in self.skipped:
+                    self._judge_uneven(row, number)
+                yield number, row[:width] + [""] * (width - len(row))
+        except csv.Error as error:
+            where = f"{self.path}, row {self._next_row}"
+            raise ValueError(f"{where}: a quote is misplaced or never closed ({error})") from None
 
+    def _judge_uneven(self, row: list[str], number: int) -> None:
+        """Skip a remark, and refuse a row whose cells may be under the wrong names."""
+        width, where = len(self.names) - len(self.filler), f"{self.path}, row {number}"
+        is_long, is_short = any(map(str.strip, row[len(self.names) :])), len(row) < width
+        if (is_long or is_short) and (row[0].startswith("#") or not count_numbers(row)):
+            if other := layout.other_separator(self._separator, row, width):
+                raise ValueError(
+                    f"{where}: the separator changes from {self._separator!r} to {other!r}: save "
+                    f"the file with one --separator, or drop such rows with --skip-rows {number}"
+                )
+            self.skipped[number] = "a line of text"
+        elif is_long or (is_short and self._separator == " "):
+            raise ValueError(
+                f"{where}: {len(row):,} cells under {width:,} names: quote any cell that holds "
+                f"the separator, set --separator or --header-row, or add --skip-rows {number}"
+            )
+        elif is_short:
+            self.notes.setdefault("short", f"short rows like row {number} end in gaps")
 
-def _plain_rows(lines: list[str]) -> str:
-    """The lower lines, without the titles, remarks and decimal commas that mislead the sniffer."""
-    rows = [line[:20_000].rstrip("\r\n") for line in lines if re.search("[,;\t|]", line)]
-    return "".join(f"{_plain_row(row)}\n" for row in rows[len(rows) // 2 :])
-
-
-def _plain_row(row: str) -> str:
-    row = re.sub('"[^"]*"', "x", row)
-    if re.search("[;\t|]", row):
-        row = re.sub(r"(?<=\d),(?=\d)", ".", row)
-    many_cells = re.match(r"(?:[^,;\t|]*[,;\t|]){50}", row)  # the sniffer is slow on wide rows
-    return many_cells[0] if many_cells else row
-
-
-def _given(dialect: Dialect, top: list[list[str]]) -> tuple[int | None, int]:
-    row = dialect.header_row or 0
-    if not 0 <= row <= len(top):
-        raise ValueError(f"--header-row must be between 0 and {len(top)}")
-    return (row - 1 if row else None), row
-
-
-def _header_cells(top: list[list[str]], header: int | None, start: int) -> list[str]:
-    body = [row for row in top[start:] if any(cell.strip() for cell in row)]
-    widths = [len(row) for row in body]
-    if header is None:
-        return [f"x{i}" for i in range(max(widths, default=0))]
-    names = top[header]
-    if set(widths) == {len(names) + 1} and any(row[-1].strip() for row in body):
-        return ["", *names]  # R writes no name above the row names
-    return names
-
-
-def _empty_rows(cells: pa.Table) -> NDArray[np.int64]:
-    rows = np.arange(len(cells))
-    for column in cells.itercolumns():
-        left = column if len(rows) == len(cells) else column.take(from_numpy(rows))
-        lengths = pc.binary_length(pc.ascii_trim_whitespace(end_to_end([left], pa.string())))
-        rows = rows[to_numpy(lengths) == 0]
-        if not len(rows):
-            break
-    return rows
+    def _reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)

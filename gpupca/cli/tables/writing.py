@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from gpupca.cli.tables.arrow import as_text, from_numpy, matches, strings
+from gpupca.cli.tables.columns import as_text, holds_numbers
 from gpupca.cli.tables.names import unique
-from gpupca.cli.tables.numbers import NUMBER
-from gpupca.cli.tables.table import Batch, holds_numbers
+from gpupca.cli.tables.table import Batch
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 
@@ -40,7 +40,7 @@ def write_text(
     for index, batch in enumerate(batches):
         table = _as_table(batch, names)
         columns = [c if holds_numbers(c.type) else _inert(as_text(c)) for c in table.columns]
-        header = _inert(strings(table.column_names)).to_pylist()
+        header = _inert(pa.array(table.column_names)).to_pylist()
         sink = pa.BufferOutputStream()
         options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=separator)
         pyarrow.csv.write_csv(pa.Table.from_arrays(columns, header), sink, options)
@@ -52,22 +52,18 @@ def write_text(
 
 def _inert(cells: pa.Array) -> pa.Array:
     """`cells` with an apostrophe before any that a spreadsheet would run as a formula."""
-    risky = matches(cells, r"(?s)\s*[-+=@＝＋－＠].+|[\t\r].*")
-    if risky.any():
-        risky = risky & ~matches(cells, rf"\s*(?:{NUMBER['.']}|{NUMBER[',']}|-+)\s*")
-        cells = pc.if_else(from_numpy(risky), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
-    return cells
+    risky = pc.match_substring_regex(cells, r"(?s)^(\s*[-+=@＝＋－＠].|[\t\r])")
+    number = pc.match_substring_regex(cells, r"^\s*([-+][0-9.,' ]+([eE][-+]?[0-9]+)?|-+)\s*$")
+    return pc.if_else(pc.and_not(risky, number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
 def _as_table(batch: Batch, names: Sequence[str]) -> pa.Table:
     labels = unique([*names, *batch.labels])[len(names) :]
-    columns = [*batch.labels.values(), *map(from_numpy, batch.values.T)]
+    columns = [*batch.labels.values(), *(pa.array(v, from_pandas=True) for v in batch.values.T)]
     return pa.Table.from_arrays(columns, [*labels, *names])
 
 
 def _write_parquet(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
-    import pyarrow.parquet as pq
-
     first = next(tables)
     with pq.ParquetWriter(file, first.schema) as writer:
         for table in itertools.chain([first], tables):

@@ -1,0 +1,99 @@
+"""Parquet: one file, or a folder of them as Spark, Dask and Polars write it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from gpupca.cli.tables.columns import holds_numbers
+from gpupca.cli.tables.names import Names
+from gpupca.cli.tables.table import BATCH_CELLS, Batch, Dialect, Table
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        if path.is_dir():
+            folder, partitions = _open_folder(path)
+            schema, self._n_rows = folder.schema, folder.count_rows()
+            self._read = partial(folder.to_batches, batch_readahead=1, fragment_readahead=1)
+        else:
+            file = pq.ParquetFile(pa.OSFile(bytes(path)), pre_buffer=False, buffer_size=1 << 16)
+            schema, self._n_rows, partitions = file.schema_arrow, file.metadata.num_rows, set()
+            self._read = file.iter_batches
+        if len(set(stored := schema.names)) < len(stored) or not self._n_rows:
+            raise ValueError(f"{path} has no rows, or two columns of the same name")
+        super().__init__(path, [re.sub(r"^__index_level_\d+__", "", n) for n in stored], dialect)
+        self._stored = dict(zip(self.names, stored, strict=True))
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        for name, column in zip(self.names, next(self._tables(self.names)).columns, strict=True):
+            self.census.update(name, column)
+            if length := _embedding_length(column):
+                self.lists[name] = [f"{name}[{i}]" for i in range(length)]
+            if self._stored[name] in index or self._stored[name].startswith("__index_level_"):
+                self.labelling[name] = "row labels"
+            elif self._stored[name] in partitions:
+                self.labelling[name] = "in the folders' names"
+
+    def _batches(self, numeric: Names, labels: Names) -> Iterator[Batch]:
+        names, done = list(dict.fromkeys([*numeric, *labels])), 0
+        for cells in self._tables(names, max(BATCH_CELLS // len(self.features(names)), 256)):
+            done += len(cells)
+            self._share_read = done / self._n_rows
+            yield self._batch(cells, np.arange(done - len(cells), done) + 1, numeric, labels)
+
+    def _tables(self, names: Names, n_rows: int = 1000) -> Iterator[pa.Table]:
+        stored = [self._stored[name] for name in names]
+        for part in filter(len, self._read(batch_size=n_rows, columns=stored)):
+            yield pa.Table.from_batches([part]).select(stored).rename_columns(names)
+
+    def _values(self, name: str, column: pa.ChunkedArray) -> NDArray[Any]:
+        if name not in self.lists:
+            return super()._values(name, column)
+        lengths, length = pc.list_value_length(column).to_numpy(), len(self.lists[name])
+        flat = pc.list_flatten(column.filter(lengths == length))
+        found = super()._values(name, flat) if len(flat) else np.empty(0, np.float32)
+        values = np.full((len(column), length), np.nan, found.dtype)
+        values[lengths > 0] = np.inf  # unless the length is right
+        values[lengths == length] = found.reshape(-1, length)
+        return values
+
+
+def _embedding_length(column: pa.ChunkedArray) -> int:
+    """How many numbers each cell holds, or 0 if the column is not one of embeddings."""
+    if not (
+        pa.types.is_nested(column.type)
+        and holds_numbers(kind := getattr(column.type, "value_type", pa.null()))
+    ):
+        return 0
+    lengths = Counter(filter(None, pc.list_value_length(column).to_pylist()))
+    length = max(lengths, key=lengths.__getitem__, default=0)
+    # Lists of integers that vary in length at all are tags or tokens.
+    regular = lengths[length] / max(lengths.total(), 1) >= (
+        0.51 if pa.types.is_floating(kind) else 1
+    )
+    return int(length) if regular and length > 1 else 0
+
+
+def _open_folder(path: Path) -> tuple[Any, set[str]]:
+    """The folder's files as one dataset, and the columns that come from names like year=2020."""
+    import pyarrow.dataset as ds
+
+    try:
+        found = ds.dataset(path, format="parquet", partitioning="hive")
+        schemas = [file.physical_schema for file in found.get_fragments()]
+        schema = pa.unify_schemas([*schemas, found.schema], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"{path} is a folder, but not of like Parquet files: {error}") from None
+    files = sorted(found.files, key=partial(re.sub, r"\d+", lambda n: n[0].zfill(20)))  # 2, then 10
+    folder = ds.dataset(files, schema, "parquet", partitioning="hive", partition_base_dir=str(path))
+    return folder, set(schema.names).difference(*(stored.names for stored in schemas))

@@ -1,0 +1,162 @@
+"""What other programs write by default, embeddings, transposed tables and very wide ones."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from five_rows import FIVE, FIVE_SCORES, FIVE_VALUES, FIVE_VARIANCES, numbers, read_csv
+
+from gpupca.cli.tables.text import MOST_COLUMNS
+
+X = np.random.default_rng(0).normal(size=(8, 3))
+COUNTS = np.random.default_rng(0).integers(0, 50, (8, 3))
+
+
+def as_r(X, separator, corner):
+    rows = [separator.join([f'"{i}"', *map(str, row)]) for i, row in enumerate(X.tolist(), 1)]
+    return "\n".join([separator.join([*corner, '"V1"', '"V2"', '"V3"']), *rows])
+
+
+WRITERS = {
+    "pandas": lambda X, path: pd.DataFrame(X).to_csv(path),
+    "pandas, no index": lambda X, path: pd.DataFrame(X).to_csv(path, index=False),
+    "pandas, named rows": lambda X, path: pd.DataFrame(X, list("abcdefgh")).to_csv(path),
+    "pandas, shuffled": lambda X, path: pd.DataFrame(X).sample(frac=1, random_state=1).to_csv(path),
+    "pandas, twice": lambda X, path: (pd.DataFrame(X).to_csv(path), pd.read_csv(path).to_csv(path)),
+    "pandas, spaces": lambda X, path: pd.DataFrame(X).to_csv(path, sep=" "),
+    "pandas, printed": lambda X, path: path.write_text(
+        pd.DataFrame(X, columns=list("abc")).to_string(float_format="{:.17f}".format)
+    ),
+    "pandas, Excel": lambda X, path: pd.DataFrame(X).to_excel(path, engine="openpyxl"),
+    "pandas, Parquet": lambda X, path: pd.DataFrame(
+        X, pd.Index(np.arange(8) ** 2, name="id"), list("abc")
+    ).to_parquet(path),
+    "Polars": lambda X, path: pl.DataFrame(X).write_csv(path),
+    "savetxt": lambda X, path: np.savetxt(path, X),
+    "savetxt, names": lambda X, path: np.savetxt(path, X, header="a b c"),
+    "savetxt, commas": lambda X, path: np.savetxt(path, X, delimiter=",", header="a,b,c"),
+    "write.csv": lambda X, path: path.write_text(as_r(X, ",", ['""'])),
+    "write.csv2": lambda X, path: path.write_text(as_r(X, ";", ['""']).replace(".", ",")),
+    "write.table": lambda X, path: path.write_text(as_r(X, " ", [])),
+}
+
+
+@pytest.mark.parametrize("X", [X, COUNTS], ids=["floats", "counts"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_default_output_of_other_programs(fits, writer, X):
+    WRITERS[writer](X, Path("t.xlsx" if "Excel" in writer else "t"))
+    (fit,) = fits("t.xlsx" if "Excel" in writer else "t")
+    assert (fit["n_samples"], fit["rows_dropped"]) == (8, 0)
+    assert fit["explained_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[::-1])
+
+
+def test_polish_names_point_to_the_encoding(run):
+    Path("t.csv").write_text(FIVE.replace("x,y", "długość,wysokość"), "cp1250")
+    assert "--encoding" in run("fit", "t.csv")
+    assert "długość, wysokość" in run("fit", "t.csv", "--encoding", "cp1250")
+
+
+def test_a_workbook_of_several_sheets_needs_a_choice(fits, refused):
+    frame = pd.read_csv("five.csv").rename(columns={"x": 2019, "y": 2020})
+    with pd.ExcelWriter("t.xlsx", engine="openpyxl") as book:
+        frame[:3].to_excel(book, sheet_name="draft", index=False)
+        frame.to_excel(book, sheet_name="final", index=False, startrow=2, startcol=1)
+    assert "--sheet with data: draft, final" in refused("fit", "t.xlsx")
+    (fit,) = fits("t.xlsx", "--sheet", "final")
+    assert fit["columns"] == ["2019", "2020"]
+    assert fit["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+
+
+def test_a_parquet_folder_is_read_in_order_without_its_partitions(fits, capsys):
+    for part, (x, y) in zip((1, 2, 9, 10, 11), FIVE_VALUES, strict=True):
+        Path(f"d/day={part}").mkdir(parents=True)
+        pq.write_table(pa.table({"x": [int(x) if part < 9 else x], "y": [y]}), f"d/day={part}/0.pq")
+    Path("d/_SUCCESS").touch()
+    assert fits("d", "--scores", "s.csv")[0]["columns"] == ["x", "y"]
+    scores = read_csv("s.csv")
+    assert [row[0] for row in scores] == ["day", "1", "2", "9", "10", "11"]
+    np.testing.assert_allclose(numbers(scores, 2), FIVE_SCORES, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.float64()), pa.large_list(pa.float32()), pa.list_(pa.int8(), 3)]
+)
+def test_a_list_column_is_that_many_features(fits, run, kind):
+    lists = pa.array([*COUNTS.tolist(), None], kind)
+    pq.write_table(pa.table({"id": range(9), "year": range(2000, 2009), "e": lists}), "t.parquet")
+    (fit,) = fits("t.parquet", "--model", "m.npz", "--scores", "s.csv")
+    assert (fit["columns"], fit["rows_dropped"]) == (["e[0]", "e[1]", "e[2]"], 1)
+    expected = np.linalg.eigvalsh(np.cov(COUNTS.T))[::-1]
+    assert fit["explained_variance"] == pytest.approx(expected, 1e-5)
+    assert read_csv("s.csv")[0] == ["id", "year", "PC1", "PC2", "PC3"]
+    assert run("transform", "m.npz", "t.parquet") == Path("s.csv").read_text()
+    assert len(fits("t.parquet", "--columns", "year", "e")[0]["columns"]) == 4
+
+
+def test_an_embedding_of_another_length_is_refused(refused):
+    pq.write_table(pa.table({"id": range(9), "e": [*X.tolist(), [1.0]]}), "t.parquet")
+    assert "row 9, column 'e': '[1.0]' is not 3 finite numbers" in refused("fit", "t.parquet")
+
+
+GENES = "gene,a,b,c,d,e\nx,1,3,4,5,7\ny,3,1,3,3,5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (GENES, []),
+        (GENES.replace("gene", ""), []),
+        (GENES + "z,9,0,2,2,1\n", ["--exclude", "z"]),
+        (GENES + "z,9,0,2,2,1\n", ["--skip-rows", "4"]),
+        (GENES + ",,,,,\nSource: us\n", []),
+        ("gene,kind,bp,a,b,c,d,e\nx,k,90,1,3,4,5,7\ny,k,80,3,1,3,3,5\n", ["--exclude", "bp"]),
+    ],
+)
+def test_transpose(fits, run, text, options):
+    Path("t.csv").write_text(text)
+    (fit,) = fits("t.csv", "--transpose", *options, "--scores", "s.csv", "--model", "m.npz")
+    assert fit["columns"] == ["x", "y"]
+    scores = read_csv("s.csv")
+    assert [row[scores[0].index("sample")] for row in scores[1:]] == list("abcde")
+    np.testing.assert_allclose(numbers(scores, 2), FIVE_SCORES, atol=1e-12)
+    assert run("transform", "m.npz", "t.csv", "--transpose", *options) == Path("s.csv").read_text()
+
+
+def test_transpose_asks_whether_numbers_name_the_features(fits, refused):
+    Path("t.csv").write_text(GENES.replace("x,", "7157,").replace("y,", "672,"))
+    assert "--exclude gene if it names them" in refused("fit", "t.csv", "--transpose")
+    (fit,) = fits("t.csv", "--transpose", "--exclude", "gene")
+    assert (fit["columns"], fit["explained_variance"]) == (["7157", "672"], pytest.approx([6, 1]))
+    assert fits("t.csv", "--transpose", "--keep-rows", "1")[0]["n_samples"] == 6
+
+
+def test_transpose_a_matrix(fits):
+    np.save("t.npy", FIVE_VALUES.T)
+    assert fits("t.npy", "--transpose")[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_very_wide_file_takes_little_memory():
+    wide = np.random.default_rng(0).integers(-999, 999, (20, 100_000)) / 100
+    rows = [[f"g{j}" for j in range(100_000)], *wide.tolist()]
+    Path("t.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    program = (
+        f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); "
+        "from gpupca.cli import main; main('fit t.csv --device cpu --scores s.npy'.split()); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert int(printed.split()[-1]) * 1024 < 500e6
+    expected = np.linalg.svd(wide - wide.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(np.linalg.norm(np.load("s.npy"), axis=0)[:19], expected[:19])
+
+
+def test_a_row_past_the_limit_is_refused(refused):
+    Path("t.csv").write_text("1," * MOST_COLUMNS + "1\n")
+    assert "over 1,000,000 cells in a row" in refused("fit", "t.csv")
