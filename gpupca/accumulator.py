@@ -10,7 +10,7 @@ import numpy as np
 
 from .backends import backend_named
 from .backends.base import FLOAT32, FLOAT64, result_dtype
-from .data.columns import Columns, check_range
+from .data.columns import Columns, check_range, grain
 from .data.dask_chunks import has_sizes, is_dask
 from .data.dask_summary import add_collection
 from .data.progress import Progress
@@ -153,8 +153,12 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
     assert layout is not None
     shape = summary.rows, len(summary.scatter)
     dtype = result_dtype(layout.stored)
-    request = options.request(shape, weights.total, dtype)
+    request = options.request(shape, weights, dtype)
     _check_underflow(summary, options.scale)
+    noise = summary.storage_noise
+    if noise is None:
+        stored = Columns(summary.mean_high, summary.mean_low, summary.scatter, None)
+        noise = grain(layout.coarsest) * stored.norms(weights.total)
     if not options.center:
         summary = summary.about_origin()
     freedom = weights.total - options.ddof
@@ -162,7 +166,15 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
         summary.mean_high, summary.mean_low, summary.scatter, freedom, options.scale
     )
     origin = Origin(
-        columns, weights, summary.rows, dtype, layout.coarsest, stream.names, layout.device, 1
+        columns,
+        weights,
+        summary.rows,
+        dtype,
+        layout.coarsest,
+        noise,
+        stream.names,
+        layout.device,
+        1,
     )
     return summary_solver.solve(summary, columns.scale, request), origin, _place(layout)
 

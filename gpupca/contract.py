@@ -11,6 +11,17 @@ class AccuracyWarning(UserWarning):
     """A fit's own error estimate misses the accuracy contract, or `tol`."""
 
 
+TAIL_RELATIVE = 1e-3
+
+
+class Tail(NamedTuple):
+    """What the components leave unexplained."""
+
+    norm: float = 0.0  # of the σ that were not kept
+    error: float = 0.0
+    length: int = 0  # how many of them there are
+
+
 class Contract(NamedTuple):
     """Each returned σᵢ is within `relative`·σᵢ + `floor`·σ₁ of the exact one."""
 
@@ -30,3 +41,8 @@ class Contract(NamedTuple):
 
     def is_met(self, singular_values: Vector, errors: Vector) -> bool:
         return bool((errors <= self.allowance(singular_values)).all())
+
+    def holds_tail(self, tail: Tail, largest: float) -> bool:
+        """Whether it is within 0.1%, or the floor in each of its directions. `largest` is σ₁."""
+        allowed = max(TAIL_RELATIVE, self.relative) * tail.norm
+        return bool(tail.error <= allowed + self.floor * largest * tail.length**0.5)

@@ -6,6 +6,7 @@ from typing import Any
 
 from .accumulator import is_read_once, read_stream, solve_stream
 from .data.centred import CentredMatrix
+from .data.columns import grain
 from .data.dask_chunks import is_dask
 from .data.dask_source import open_collection
 from .data.inputs import open_input
@@ -74,7 +75,7 @@ def fit_spectrum(
     source, library, names, _ = (open_collection if is_dask(X) else open_input)(X, device, progress)
     weights = read_weights(sample_weight, source.shape[0], source.home)
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
-    request = options.request(matrix.shape, weights.total, matrix.dtype)
+    request = options.request(matrix.shape, weights, matrix.dtype)
     backend = source.backend
     with backend.active():
         spectrum = solve(matrix, request, options.svd_solver)
@@ -84,6 +85,7 @@ def fit_spectrum(
             matrix.shape[0],
             matrix.dtype,
             source.dtype,
+            grain(source.dtype) * matrix.columns.norms(weights.total),
             names,
             backend.name,
             matrix.passes,

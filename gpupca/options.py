@@ -10,6 +10,7 @@ import numpy as np
 
 from .backends.base import FLOAT32, FLOAT64, DType
 from .contract import Contract
+from .data.weights import Weights
 from .solvers.spectrum import Request
 
 _SOLVERS = ("auto", "covariance_eigh", "full", "randomized", "arpack")
@@ -27,9 +28,9 @@ class Options(NamedTuple):
     tol: float | None
     seed: int
 
-    def request(self, shape: tuple[int, int], samples: float, dtype: DType) -> Request:
-        """What to ask of a solver for a matrix of this shape, total weight and result dtype."""
-        limit = min(shape)
+    def request(self, shape: tuple[int, int], weights: Weights, dtype: DType) -> Request:
+        """What to ask of a solver for a matrix of this shape, these weights and result dtype."""
+        limit, samples = min(shape), weights.total
         wanted = limit if self.n_components is None else self.n_components
         if isinstance(wanted, int) and wanted > limit:
             raise ValueError(
@@ -42,7 +43,8 @@ class Options(NamedTuple):
                 "Give a count or a variance fraction."
             )
         contract = Contract.of(dtype, self.tol)
-        return Request(wanted, limit, samples, contract, self.precision, self.seed)
+        rank = min(weights.rows - self.center, limit)
+        return Request(wanted, limit, rank, samples, contract, self.precision, self.seed)
 
 
 def read_options(

@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .backends import CPU, backend_of
-from .backends.base import EPS, FLOAT64, Array, DType, Vector, result_dtype, stored_epsilon
+from .backends.base import EPS, FLOAT64, Array, DType, Vector, result_dtype
 from .contract import AccuracyWarning, Contract
 from .data.columns import Columns
 from .data.weights import Weights
 from .options import Options
 from .solvers.spectrum import Spectrum
+
+# A component is a cancellation if it is this much smaller than the columns that it is made of.
+_CANCELLATION = 8
 
 
 class Record(NamedTuple):
@@ -47,6 +50,7 @@ class Origin(NamedTuple):
     rows: int
     dtype: DType  # of the results
     stored: DType  # the coarsest that any rows came in, which sets the contract
+    storage_noise: Vector  # each column's, as a norm: see `columns.grain`
     names: tuple[str, ...] | None
     device: str
     passes: int
@@ -77,13 +81,12 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     components = signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
     errors = np.maximum(spectrum.errors, sigma * (np.arange(k) >= weights.rows - options.center))
-    noise = _storage_noise(components, sigma, origin)
     return Record(
         components,
         sigma,
         errors + EPS[dtype] / 2 * sigma,
-        sigma <= np.maximum(errors, noise),
-        _dropped(spectrum.singular_values, k, min(origin.rows, n), columns),
+        (sigma <= errors) | _is_rounding(components, sigma, origin),
+        spectrum.tail.norm,
         columns.pivot,
         columns.remainder,
         np.ones(n) if columns.scale is None else columns.scale,
@@ -107,47 +110,41 @@ def signed(directions: Array, dtype: DType) -> NDArray[Any]:
     return components
 
 
-def _storage_noise(components: NDArray[Any], sigma: Vector, origin: Origin) -> Vector | float:
-    """The σ that rounding the stored values could produce along each component, or a bound."""
-    columns, stored = origin.columns, origin.stored
-    # Values in full precision have usually been through a few roundings, not just the last.
-    eps = stored_epsilon(stored) * (2 if stored.itemsize > 2 else 1)
-    squares, means = columns.squares(), np.abs(columns.pivot)
-    if columns.scale is not None:
-        means /= columns.scale
-    root = origin.weights.total**0.5
-    if (bound := eps * float(squares.max() ** 0.5 + means.max() * root)) < sigma[-1]:
-        return bound
-    norms = np.hypot(np.sqrt(squares), means * root)
-    size = float(sigma[0]) or 1.0
-    shares = np.minimum(norms / size, 1e100)
-    along: Vector = np.einsum("ij,ij,j->i", components, components, shares * shares)
-    return eps * size * np.sqrt(along)
+def _is_rounding(components: NDArray[Any], sigma: Vector, origin: Origin) -> NDArray[np.bool_]:
+    """Which components are both a cancellation, and no larger than storing the values explains.
 
-
-def _dropped(singular_values: Vector, k: int, limit: int, columns: Columns) -> float:
-    if k == limit or not singular_values[0]:
-        return 0.0
-    size = float(singular_values[0])
-    shares = (singular_values / size) ** 2
-    if len(shares) >= limit:  # the tail itself is known, free of the trace's cancellation
-        return size * float(np.sqrt(shares[k:limit].sum()))
-    trace = float((columns.squares() / size / size).sum())
-    return size * float(np.sqrt(max(trace - shares[:k].sum(), 0.0)))
+    Size alone would condemn a column that is stored coarsely, whose variance is real.
+    """
+    columns, unit = origin.columns, float(sigma[0]) or 1.0
+    noise = origin.storage_noise if columns.scale is None else origin.storage_noise / columns.scale
+    is_rounding = np.full(len(sigma), sigma[-1] <= noise.max())
+    for sizes in (noise, np.sqrt(columns.squares()) / _CANCELLATION) if is_rounding[0] else ():
+        shares = np.minimum(sizes / unit, 1e100)
+        along = np.einsum("ij,ij,j->i", components, components, shares * shares)
+        is_rounding &= sigma <= unit * np.sqrt(along)
+    return is_rounding
 
 
 def _warn(spectrum: Spectrum, contract: Contract, options: Options) -> None:
-    sigma = spectrum.singular_values[: len(spectrum.errors)]
-    worst = int(np.argmax(spectrum.errors / np.maximum(contract.allowance(sigma), 1e-300)))
+    sigma, errors = spectrum.singular_values[: len(spectrum.errors)], spectrum.errors
+    if contract.is_met(sigma, errors):
+        doubt = (
+            f"The norm of what the components leave unexplained is {spectrum.tail.norm:.3g} but "
+            f"may be off by {spectrum.tail.error:.1g}, and the noise variance with it"
+        )
+    else:
+        worst = int(np.argmax(errors / np.maximum(contract.allowance(sigma), 1e-300)))
+        doubt = (
+            f"Singular value {worst + 1} is {sigma[worst]:.3g} but may be off by "
+            f"{errors[worst]:.1g}, beyond the relative error of {contract.relative:g} asked for"
+        )
     if options.svd_solver in ("covariance_eigh", "full"):
         remedy = "Use svd_solver='auto' with precision='auto'"
     else:
         remedy = "Use precision='auto'" if options.precision else "Raise tol"
     warnings.warn(
-        f"Singular value {worst + 1} is {sigma[worst]:.3g} but may be off by "
-        f"{spectrum.errors[worst]:.1g}, beyond the relative error of {contract.relative:g} asked "
-        f"for, from solver {spectrum.solver!r} in {spectrum.precision}. {remedy}, or keep fewer "
-        "components.",
+        f"{doubt}, from solver {spectrum.solver!r} in {spectrum.precision}. {remedy}, or keep "
+        "fewer components.",
         AccuracyWarning,
         stacklevel=_callers_level(),
     )

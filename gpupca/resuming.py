@@ -10,6 +10,7 @@ from .accumulator import Accumulator
 from .backends.algebra import host
 from .backends.base import Vector, result_dtype
 from .contract import Contract
+from .data.columns import Columns, grain
 from .data.summary import Summary
 from .data.summary_stream import Stream
 from .model import Model
@@ -67,21 +68,25 @@ class Resumed(Accumulator):
         model = super().fit(*args, **options)
         record = model._record
         inherited = self._used * self._contract.allowance(record.singular_values)
-        return model._with(errors=record.errors + inherited)
+        errors = record.errors + inherited
+        return model._with(errors=errors, null=record.null | (record.singular_values <= errors))
 
 
 def _summary(record: Record, dropped: Vector, ddof: float, scaled: bool) -> Summary:
     factor = np.vstack([record.components * record.singular_values[:, None], dropped])
     if scaled:  # a column then has unit variance or none, and its rounding must not be scaled up
         factor *= record.scale * ((factor * factor).sum(axis=0) > record.freedom / 2)
+    scatter, weight = (factor * factor).sum(axis=0), record.freedom + ddof
+    norms = Columns(record.mean_high, record.mean_low, scatter, None).norms(weight)
     return Summary(
         rows=record.n_samples,
         weighted_rows=int(min(record.n_samples, record.dimensions)),
-        weight=record.freedom + ddof,
+        weight=weight,
         mean_high=record.mean_high,
         mean_low=record.mean_low,
-        scatter=(factor * factor).sum(axis=0),
+        scatter=scatter,
         noise=np.zeros(factor.shape[1]),
         matrix=factor,
         factored=True,
+        storage_noise=grain(record.components.dtype) * norms,
     )

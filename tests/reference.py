@@ -1,7 +1,6 @@
 """Matrices with known spectra, and the accuracy contract checked in extended precision."""
 
 import numpy as np
-from numpy.testing import assert_array_less
 
 from gpupca.backends import to_host
 
@@ -22,50 +21,87 @@ def with_decay(rng, m, n, power):
     return with_spectrum(rng, m, n, np.arange(1.0, min(m, n) + 1) ** -power)
 
 
-def standardised(X, center=True, scale=False, sample_weight=None, ddof=1):
+def standardised(X, center=True, scale=False, sample_weight=None, ddof=1, dtype=float):
     """The mean, the centred and scaled rows, and the weights."""
     rows = np.asarray(X).astype(np.longdouble)
     weights = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)
-    mean = np.zeros(rows.shape[1], np.longdouble)
+    mean = rows[weights.argmax()] * center  # which leaves a constant column exactly zero
+    rows = rows - mean
     for _ in range(2 * center):
         step = weights @ rows / weights.sum()
         rows, mean = rows - step, mean + step
     if scale:
         spread = np.sqrt(weights @ rows**2 / (weights.sum() - ddof))
-        varies = np.ptp(rows[weights > 0], axis=0) + (not center) * spread > 0
-        rows = rows / np.where(varies, spread, 1)
-    return mean, rows.astype(float), weights
+        rows = rows / np.where(spread > 0, spread, 1)
+    return mean, rows.astype(dtype), weights
+
+
+def exact_svd(A):
+    """σ and the right vectors. LAPACK alone can be 100ε·σ₁ off where rows or columns repeat.
+
+    So the leading directions are first split from the rest in extended precision.
+    """
+    is_wide = A.shape[1] > A.shape[0]
+    left, sigma, axes = np.linalg.svd(A.astype(float), full_matrices=False)
+    if sigma[0] and (count := np.count_nonzero(sigma > 1e-3 * sigma[0])) < len(sigma):
+        tall, basis = (A.T, left) if is_wide else (A, axes.T)
+        leading = basis[:, :count].astype(np.longdouble)
+        leading -= leading @ (leading.T @ leading - np.eye(count)) / 2
+        image = tall @ leading
+        rest = ((tall - image @ leading.T) / sigma[0]).astype(float)
+        span = np.linalg.qr(image.astype(float))[0]
+        rest -= span @ (span.T @ rest)
+        small = np.linalg.svd(rest, compute_uv=False)[: len(sigma) - count] * sigma[0]
+        sigma[count:] = np.where(small < 1e-6 * sigma[count - 1], small, sigma[count:])
+    return sigma, axes
+
+
+def assert_within(error, bound, what):
+    with np.errstate(divide="ignore", invalid="ignore"):
+        assert np.all(error <= bound), f"{what}: {np.nanmax(error / bound):.2g} times the bound"
 
 
 def assert_meets_contract(model, X, **options):
     """Check a model of the dense host matrix X. `options` are those of `standardised`."""
-    mean, rows, weights = standardised(X, **options)
-    A = rows * np.sqrt(weights)[:, None]
-    _, exact, axes = np.linalg.svd(A, full_matrices=False)
+    mean, rows, weights = standardised(X, **options, dtype=np.longdouble)
+    A = rows * np.sqrt(weights.astype(np.longdouble))[:, None]
+    exact, axes = exact_svd(A)
     components, sigma = to_host(model.components), to_host(model.singular_values)
     relative, floor = CONTRACT[components.dtype]
     eps, k = np.finfo(components.dtype).eps, len(sigma)
     V = components.astype(float)
     bound = relative * exact[:k] + floor * exact[0]
 
-    assert_array_less(np.abs(sigma - exact[:k]), bound, err_msg="singular values")
-    assert_array_less(np.abs(V @ V.T - np.eye(k)), relative, err_msg="orthonormality")
+    assert_within(np.abs(sigma - exact[:k]), bound, "singular values")
+    assert_within(np.abs(V @ V.T - np.eye(k)), relative, "orthonormality")
     assert (components.max(axis=1) >= -components.min(axis=1)).all(), "signs"
-    slack = 4 * eps * np.abs(np.asarray(X).astype(float)).max(axis=0) + 1e-300
-    assert_array_less(np.abs(to_host(model.mean) - mean).astype(float), slack, err_msg="mean")
+    slack = 4 * eps * np.abs(np.asarray(X).astype(float)).max(axis=0)
+    assert_within(np.abs(to_host(model.mean) - mean).astype(float), slack, "mean")
     shares = np.sqrt(to_host(model.explained_variance_ratio).astype(float))
-    by_ratio = shares * exact[0] * np.linalg.norm(exact / exact[0])
-    assert_array_less(np.abs(by_ratio - exact[:k]), 2 * bound, err_msg="ratios")
+    assert_within(np.abs(shares * np.hypot.reduce(exact) - exact[:k]), 2 * bound, "ratios")
 
     others = np.append(exact, 0.0) if A.shape[1] > len(exact) else exact
     for i in range(k):
         gap = np.abs(np.delete(others, i) - exact[i]).min(initial=np.inf)
         if gap > 100 * bound[i]:
             off_axis = np.linalg.norm(V[i] - (V[i] @ axes[i]) * axes[i])
-            assert off_axis < 10 * bound[i] / gap + 10 * eps, f"direction {i}"
+            assert_within(off_axis, 10 * bound[i] / gap + 10 * eps, f"direction {i}")
 
     # The reference has an error of its own, which matters only near the floor.
     clear = exact[:k] > 1000 * floor * exact[0]
     admitted = (to_host(model.report.error_estimate)[clear] + eps) * exact[:k][clear]
     error = np.abs(sigma - exact[:k])[clear]
-    assert_array_less(error, admitted + 2e-15 * exact[0], err_msg="error estimate")
+    assert_within(error, admitted + 2e-15 * exact[0], "error estimate")
+
+    tail = np.hypot.reduce(exact[k:], initial=0.0)
+    spare = min(max(weights.sum(), np.count_nonzero(weights)), A.shape[1]) - k
+    if spare > 0:
+        freedom = weights.sum() - options.get("ddof", 1)
+        reported = model.noise_variance**0.5 * (freedom * spare) ** 0.5
+        allowed = 1e-3 * tail + floor * exact[0] * max(len(exact) - k, 1) ** 0.5
+        assert_within(abs(reported - tail), allowed, "noise variance")
+
+    # Only a column in tiny units can make a component real that is this far under the floor.
+    norms = np.hypot.reduce(A.astype(float), axis=0)
+    if norms.min(where=norms > 0, initial=np.inf) > 1e-3 * norms.max():
+        assert model.report.rank <= np.count_nonzero(exact > 2e-17 * exact[0]), "rank"

@@ -142,12 +142,22 @@ def test_the_cheapest_sufficient_step_is_taken_with_no_wasted_pass(dtype, kappa,
     assert (report.solver, report.precision, report.passes) == route
 
 
-@pytest.mark.parametrize(("rows", "rank", "noise"), [(1500, 40, 0.3), (20_000, 40, 1e-3)])
+@pytest.mark.parametrize(("rows", "rank", "noise"), [(1500, 40, 0.3), (20_000, 40, 0.05)])
 def test_leading_components_above_the_noise_need_only_float32(rows, rank, noise):
     spectrum = np.r_[np.linspace(1, 0.5, rank), np.full(100 - rank, noise)]
     X = with_spectrum(np.random.default_rng(8), rows, 100, spectrum).astype(f32)
     model = gpupca.fit(X, rank)
     assert (model.report.precision, model.report.passes) == ("float32", 1)
+    assert_meets_contract(model, X)
+
+
+@pytest.mark.parametrize(("k", "route"), [(20, ("float64", 1)), (4, ("float32", 2))])
+def test_a_tail_too_small_for_float32_is_foreseen_or_measured(k, route):
+    rows, columns = (50_000, 40) if k == 20 else (4000, 300)
+    spectrum = np.r_[np.linspace(1, 0.5, k), np.full(columns - k, 1e-4)]
+    X = with_spectrum(np.random.default_rng(8), rows, columns, spectrum).astype(f32)
+    model = gpupca.fit(X, k)
+    assert (model.report.precision, model.report.passes) == route
     assert_meets_contract(model, X)
 
 

@@ -30,10 +30,10 @@ def per_byte(emulator, work, X):
     [
         (90, 16, 2, 2, 3),
         (90, 128, 2, 2, 3),
-        (90, 160, 2, 13, 7),
+        (90, 160, 2, 16, 7),
         (89, 16, 2, 2, 3),
-        (89, 128, 1, 4, 3),
-        (75, 160, 1, 24, 8),  # a float32 Gram is also searched for columns that round alike
+        (89, 128, 1, 7, 3),  # a float32 Gram is also probed
+        (75, 160, 1, 24, 8),
     ],
 )
 def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, synchronisations):
@@ -46,9 +46,10 @@ def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, s
 
 @pytest.mark.parametrize(
     ("capability", "n", "reads", "writes"),
-    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 16, 1, 0), (75, 64, 3, 1)],  # a tile is both operands
+    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 16, 1, 0), (75, 64, 5.125, 1.125)],
 )
 def test_bytes_per_fit(cupy, emulator, capability, n, reads, writes):
+    """A float32 tile is both operands of the Gram, and is read twice more for eight probes."""
     emulator.reset(capability)
     moved = per_byte(emulator, lambda x: gpupca.fit(x, 8), cupy.asarray(data(12_000, n)))
     assert moved == pytest.approx([reads, writes, 0, 0], abs=0.02)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpupca
 from gpupca.backends.threads import core_count
-from gpupca.data import summary_stream
+from gpupca.data import summary_buffer
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -216,8 +216,8 @@ def test_a_task_keeps_to_one_core(monkeypatch, rng):
 
     lazy = da.from_array(with_condition(rng, 400, 4, 10), (100, 4))
     model = gpupca.fit(lazy)
-    original, seen = summary_stream.summarise, set()
-    monkeypatch.setattr(summary_stream, "summarise", summarise)
+    original, seen = summary_buffer.summarise, set()
+    monkeypatch.setattr(summary_buffer, "summarise", summarise)
     with threadpool_limits(3, "blas"):
         before = blas_threads()
         gpupca.fit(lazy)

@@ -100,3 +100,41 @@ def test_centring_leaves_wide_data_a_null_direction(xp, dtype):
     assert_array_equal(to_host(model.transform(X))[:, 11], 0)
     restored = model.inverse_transform(model.transform(X[:12]))
     assert_allclose(to_host(restored), to_host(X[:12]), atol=1e-3)
+
+
+COARSE = {
+    "bfloat16 far from zero": lambda z: (100 + 0.7 * z).astype(ml_dtypes.bfloat16),
+    "float32 timestamps": lambda z: np.c_[1.7e9 + 350 * z[:, 0], z[:, 1:]].astype(np.float32),
+    "float16 years": lambda z: np.c_[2020 + z[:, 0].round(), z[:, 1:]].astype(np.float16),
+    "massive activations": lambda z: (
+        z * np.r_[40, 9, 3, np.ones(5)] + np.r_[3000, 800, 500, np.zeros(5)]
+    ).astype(ml_dtypes.bfloat16),
+}
+
+
+@pytest.mark.parametrize("route", ["array", "stream", "scaled"])
+@pytest.mark.parametrize("kind", COARSE)
+def test_coarsely_stored_columns_are_real(xp, kind, route):
+    X = xp.asarray(COARSE[kind](np.random.default_rng(6).standard_normal((1000, 8))))
+    given = iter([X[:500], X[500:]]) if route == "stream" else X
+    model = gpupca.fit(given, whiten=True, scale=route == "scaled")
+    assert model.report.rank == 8
+    assert_white(model.transform(X), 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
+def test_shares_and_sums_have_one_null_direction(dtype):
+    parts = np.random.default_rng(7).dirichlet(np.ones(6), 2000)
+    assert gpupca.fit(parts.astype(dtype)).report.rank == 5
+    totals = np.c_[parts[:, :4], parts[:, :4].sum(axis=1)]
+    assert gpupca.fit(totals.astype(dtype)).report.rank == 4
+
+
+@pytest.mark.parametrize("rows", [500, 80_000], ids=["gathered", "apart"])
+def test_each_batch_adds_only_its_own_rounding(rows):
+    rng = np.random.default_rng(8)
+    first = 100 + rng.standard_normal(rows)
+    fine = np.c_[first, first + 1e-2 * rng.standard_normal(rows)]
+    coarse = np.c_[first, first * 1.1].astype(np.float16)
+    assert gpupca.fit(iter([fine, np.full((1, 2), 100, np.float16)])).report.rank == 2
+    assert gpupca.fit(iter([np.array([[100, 110.0]]), coarse])).report.rank == 1

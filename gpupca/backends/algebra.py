@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from . import CPU, backend_of
@@ -37,23 +39,52 @@ def descending_eigh(matrix: Array) -> tuple[Vector, Array]:
     return host(values)[::-1], backend.asarray(vectors)[:, ::-1]
 
 
-def square_root(gram: Array) -> tuple[Array, float]:
-    """A square R with RᵀR = `gram`, and its error relative to each pair of column norms.
+def stirred(matrix: Array) -> Array:
+    """A matrix with the same Gram, whose rows all differ.
 
-    Scaling to a unit diagonal first keeps small columns as accurate as large ones.
+    Sums of like terms round the same way each time, which costs a QR or SVD up to a hundred times
+    its usual error. A random reflection leaves no two terms alike.
     """
-    backend = backend_of(gram)
-    xp = backend.xp
-    norms = xp.sqrt(xp.maximum(gram.diagonal(), 0.0))
-    live = norms > 0
-    divisor = xp.where(live, norms, xp.inf)
-    unit = gram / divisor / divisor[:, None] + xp.diag(xp.where(live, 0.0, 1.0))
-    lower = backend.cholesky(unit)
-    if lower is not None:
-        return lower.T * norms, EPS[FLOAT64]
-    values, vectors = descending_eigh(unit)
-    lengths = backend.asarray(np.sqrt(np.maximum(values, 0)))
-    return (vectors * lengths).T * norms, EPS[FLOAT64] * (1 + values[0])
+    mirror = _mirror(matrix, np.ones(len(matrix)))
+    return matrix - mirror[:, None] * (mirror @ matrix)
+
+
+def right_svd(matrix: Array) -> tuple[Vector, Array]:
+    """σ and the right vectors as rows, to a few ε·σ₁ even where rows or columns repeat."""
+    backend = backend_of(matrix)
+    mirror = _mirror(matrix, host(abs(matrix).max(axis=0)))  # which keeps small columns small
+    _, sigma, directions = backend.svd(stirred(matrix - (matrix @ mirror)[:, None] * mirror))
+    return host(sigma), directions - (directions @ mirror)[:, None] * mirror
+
+
+def _mirror(like: Array, sizes: Vector) -> Array:
+    """A vector u, with entries of about these sizes, for which I − u·uᵀ is orthogonal."""
+    vector = _normal(len(sizes)) * (sizes / (sizes.max() or 1.0))
+    return backend_of(like).asarray(vector * (2 / (vector @ vector or 1.0)) ** 0.5)
+
+
+@lru_cache(maxsize=8)
+def _normal(length: int) -> Vector:
+    return np.random.default_rng(0).standard_normal(length)
+
+
+def square_root(gram: Array, squares: Vector) -> Array:
+    """A square R with RᵀR = `gram`, about as accurate in small columns as in large ones.
+
+    `squares` are the sums that the diagonal was rounded among. Rounding leaves a singular Gram a
+    little indefinite, so each column is raised by the least share of its own that lets Cholesky
+    through. Clipping eigenvalues instead would spread a null column's noise over the large ones.
+    """
+    backend, norms = backend_of(gram), np.sqrt(squares)
+    divisor = backend.asarray(np.where(norms > 0, norms, np.inf))
+    unit = gram / divisor / divisor[:, None]
+    raised = 0.0
+    while raised < 4 * len(squares):  # by then any finite Gram is dominated by its diagonal
+        shift = backend.asarray(np.where(norms > 0, raised, 1.0))
+        if (lower := backend.cholesky(unit + backend.xp.diag(shift))) is not None:
+            return lower.T * backend.asarray(norms)
+        raised = 2 * raised or 2 * EPS[FLOAT64]
+    raise np.linalg.LinAlgError("The Gram matrix is not finite.")
 
 
 def cholesky_basis(columns: Array) -> Array | None:

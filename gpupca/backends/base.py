@@ -73,8 +73,8 @@ class Tile(ABC):
         """
 
     @abstractmethod
-    def gram(self) -> tuple[Array, Array]:
-        """valuesᵀ·values, and `moments`."""
+    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
+        """valuesᵀ·values, and `moments` with a row (values·z)ᵀ·values for each probe z."""
 
     @abstractmethod
     def times(self, weights: Array, out: Array | None = None, offset: Array | None = None) -> Array:

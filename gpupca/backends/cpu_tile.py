@@ -58,9 +58,11 @@ class HostTile(Tile):
             moments += _pairwise_moments(tile[folded:], rest)
         return moments
 
-    def gram(self) -> tuple[Array, Array]:
+    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
         tile = self.values()
         moments = self.moments()
+        if probes is not None:
+            moments = np.concatenate([moments, np.dot(np.dot(tile, probes).T, tile)])
         order = tile.shape[1]
         out = self._scratch.take("gram", (order, order), self._precision)
         # NumPy sees the symmetry and calls syrk. `matmul` would hold the GIL for a small result.

@@ -52,15 +52,20 @@ class DeviceTile(Tile):
     def moments(self) -> Array:
         return self._prepare(None, moments=True)[1]
 
-    def gram(self) -> tuple[Array, Array]:
+    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
         backend, wide = self._backend, self._precision == FLOAT64
         if self._fused and not wide and self._block.shape[1] >= SMALLEST_ORDER:
-            return integer_gram(self._block, self._shift, backend.multiprocessors)
-        if self._fused and wide:
+            gram, moments = integer_gram(self._block, self._shift, backend.multiprocessors)
+            if probes is None:
+                return gram, moments
+            return gram, cupy.concatenate([moments, probes.T @ gram])  # its products are exact
+        if self._fused and wide and probes is None:
             packed = kernels.gram(self._block, self._shift, backend.multiprocessors)
             return packed[:-2], packed[-2:]
         tile, moments = self._prepare(None if self._is_ready() else self._precision, moments=True)
         tile = self._block if tile is None else tile
+        if probes is not None:
+            moments = cupy.concatenate([moments, gemm(gemm(tile, probes).T, tile)])
         if wide and _is_fused(backend, tile, Shift(), FLOAT64):
             return kernels.gram(tile, Shift(), backend.multiprocessors)[:-2], moments
         return gemm(tile.T, tile), moments

@@ -8,12 +8,15 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import EPS, FLOAT64, Array, DType, Shift, Vector, result_dtype
+from ..backends.base import FLOAT64, Array, DType, Shift, Vector, result_dtype
 from .columns import Columns, RangeError, centred_squares, check_range, non_finite_error
-from .gram import Gram
-from .sample import choose_pivot, sample_rows
+from .gram import Gram, checked_gram, sized_probes, with_misses
+from .sample import glance, sample_rows
 from .source import Rotation, Source, Sums
 from .weights import Weights, check_freedom
+
+# Removing the last of the mean may leave as little as one part in this many of a column's squares.
+MOST_CANCELLATION = 16
 
 
 class CentredMatrix:
@@ -41,34 +44,64 @@ class CentredMatrix:
     @property
     def columns(self) -> Columns:
         if self._columns is None:
-            self._survey(self.source.moments, FLOAT64)
+            self._survey(lambda shift: self.source.moments(shift, FLOAT64), FLOAT64)
         assert self._columns is not None
         return self._columns
 
-    def gram(self, precision: DType, basis: Array | None = None) -> Gram:
-        """AᵀA, or the Gram of A·basis."""
+    def gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
+        """AᵀA, or the Gram of A·basis. float32's rounding is always probed."""
+        probed = probed or precision != FLOAT64
         if basis is None:
-            sums = self._survey(self.source.gram, precision)
-            return self._centre_gram(sums, precision, self.columns.scale)
+            return self._plain_gram(precision, probed)
         columns = self._recentred()
         basis = self._over_scale(basis)
         offset = host(backend_of(basis).asarray(columns.remainder) @ basis)
         self.passes += 1
-        shift = Shift(columns.pivot, self.weights.roots)
-        sums = self.source.gram(shift, precision, Rotation(basis, offset))
-        return self._centre_gram(sums, precision, None)
+        shift, sizes = Shift(columns.pivot, self.weights.roots), np.ones(basis.shape[1])
+        probes = sized_probes(sizes, precision) if probed else None
+        sums = self.source.gram(shift, precision, Rotation(basis, offset), probes)
+        return self._less_mean(_checked(sums, precision, sizes, probes), sums)
 
-    def row_gram(self, precision: DType, basis: Array | None = None) -> Gram:
+    def row_gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
         """AAᵀ, or the Gram of Aᵀ·basis."""
-        scale = self.columns.scale
+        scale, roots = self.columns.scale, self.weights.roots
         shift = self._shift(precision)._replace(column_scale=None if scale is None else 1 / scale)
         if basis is not None:
             basis = self._centre(basis)
-        sums = self.source.row_gram(shift, precision, basis)
-        gram = Gram.measured(sums.gram, sums.squares, precision)
+            sizes = np.ones(basis.shape[1])
+        else:
+            sizes = self.columns.unit() * (np.ones(self.shape[0]) if roots is None else host(roots))
+        probes = sized_probes(sizes, precision) if probed or precision != FLOAT64 else None
+        sums = self.source.row_gram(shift, precision, basis, probes)
+        gram = _checked(sums, precision, sizes, probes)
         if basis is not None:
             return gram
-        return gram._replace(matrix=self._centre(self._centre(gram.matrix).T))
+        gram = gram._replace(matrix=self._centre(self._centre(gram.matrix).T))
+        return gram if probes is not None else self._measurable(gram, self.row_gram_times)
+
+    def gram_times(self, block: Vector) -> Vector:
+        """Aᵀ(A·block) in float64, on the host."""
+        columns, block = self._recentred(), self._over_scale(block)
+        images = self.source.gram_times(self._shift(FLOAT64), block, 0)
+        mean = columns.remainder * self.weights.total**0.5
+        return host(self._over_scale(images - mean[:, None] * (mean @ block)))
+
+    def row_gram_times(self, block: Vector) -> Vector:
+        """A(Aᵀ·block) in float64, on the host."""
+        scale = self.columns.scale
+        shift = self._shift(FLOAT64)._replace(column_scale=None if scale is None else 1 / scale)
+        return host(self._centre(self.source.gram_times(shift, self._centre(block), 1)))
+
+    def residual_norm(self, basis: Array) -> float:
+        """The norm of A outside an orthonormal basis of its shorter side, with no cancellation."""
+        columns, unit = self._recentred(), self.columns.unit()
+        factors = np.full(self.shape[1], 1 / unit)
+        if columns.scale is not None:
+            factors /= columns.scale
+        shift = self._shift(FLOAT64)._replace(column_scale=factors)
+        axis = int(self.shape[1] > self.shape[0])
+        squares = self.source.residual_squares(shift, columns.remainder * factors, basis, axis)
+        return unit * float(np.sqrt(squares.sum()))
 
     def product(self, right: Array, precision: DType) -> Array:
         """A·right, in float64."""
@@ -123,23 +156,23 @@ class CentredMatrix:
             rows -= np.average(rows, axis=0, weights=weights)
         return rows if weights is None else rows * np.sqrt(weights)[:, None]
 
-    def _survey(self, read: Callable[[Shift, DType], Sums], precision: DType) -> Sums:
+    def _survey(self, read: Callable[[Shift], Sums], precision: DType) -> Sums:
         """Make a pass that also finds the columns. A pivot that proves poor costs a second one."""
         if self._columns is None:
-            pivot, self._varies = choose_pivot(self.source, self.weights, self._center)
+            self._glance = glance(self.source, self.weights, self._center)
+            pivot, self._varies = self._glance.pivot, self._glance.spread > 0
         else:
             pivot = self._recentred().pivot
-        tolerable = 16 * max(EPS[self.dtype] / EPS[precision], 1)
         for _ in range(2):
             self.passes += 1
-            sums = read(Shift(pivot if self._center else None, self.weights.roots), precision)
+            sums = read(Shift(pivot if self._center else None, self.weights.roots))
             self._varies = self._varies | (sums.sums != 0)
             self._check(sums.squares, precision)
             remainder = sums.sums * (self._center / self.weights.total)
             scatter = centred_squares(sums.squares, sums.sums, remainder)
             self._columns = Columns.of(pivot, remainder, scatter, self._freedom, self._scale)
             self._rounded = None
-            if (sums.squares / tolerable <= scatter).all():
+            if (sums.squares / MOST_CANCELLATION <= scatter).all():
                 break
             pivot = self._recentred().pivot
         return sums
@@ -185,15 +218,44 @@ class CentredMatrix:
         scale = self.columns.scale
         return block if scale is None else block / backend_of(block).asarray(scale)[:, None]
 
-    def _centre_gram(self, sums: Sums, precision: DType, scale: Vector | None) -> Gram:
-        gram = Gram.measured(sums.gram, sums.squares, precision)
-        matrix, backend = gram.matrix, backend_of(gram.matrix)
+    def _plain_gram(self, precision: DType, probed: bool) -> Gram:
+        sizes, probes = np.empty(0), None
+
+        def read(shift: Shift) -> Sums:
+            nonlocal sizes, probes
+            if probed:  # any sizes give a valid measure, and the true ones the sharpest
+                known = self._columns
+                sizes = self._glance.sizes() if known is None else np.sqrt(known.scatter)
+                probes = sized_probes(sizes, precision)
+            return self.source.gram(shift, precision, None, probes)
+
+        sums = self._survey(read, precision)
+        gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)
+        if (scale := self.columns.scale) is not None:
+            gram = gram.scaled(1 / scale)
+        return gram if probed else self._measurable(gram, self.gram_times)
+
+    def _less_mean(self, gram: Gram, sums: Sums) -> Gram:
         if self._center:
-            root = backend.asarray(sums.sums / self.weights.total**0.5)
+            matrix = gram.matrix
+            root = backend_of(matrix).asarray(sums.sums / self.weights.total**0.5)
             matrix -= root[:, None] * root
-        if scale is None:
-            return gram
-        inverse = backend.asarray(1 / scale)
-        matrix *= inverse
-        matrix *= inverse[:, None]
-        return gram._replace(squares=gram.squares / scale / scale)
+        return gram
+
+    @staticmethod
+    def _measurable(gram: Gram, times: Callable[[Vector], Vector]) -> Gram:
+        """float64 seldom needs probes, so they wait until a solver asks for their pass."""
+
+        def measure() -> Gram:
+            sizes = np.sqrt(gram.squares)
+            probes = sized_probes(sizes, FLOAT64)
+            return with_misses(gram, sizes, probes, times(probes))
+
+        return gram._replace(measure=measure)
+
+
+def _checked(sums: Sums, precision: DType, sizes: Vector, probes: Vector | None) -> Gram:
+    gram = checked_gram(sums.gram, sums.squares, precision)
+    if probes is None or sums.images is None:
+        return gram
+    return with_misses(gram, sizes, probes, sums.images)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import EPS, FLOAT32, FLOAT64, DType, Vector
+from ..backends.base import EPS, FLOAT32, FLOAT64, DType, Vector, stored_epsilon
 
 # Mean squares between these leave room to form and sum products in each precision.
 _RANGE = {FLOAT32: (1e-26, 1e26), FLOAT64: (1e-304, 1e304)}
@@ -43,10 +43,23 @@ class Columns(NamedTuple):
         """The largest column's norm. Dividing by it keeps squares in range."""
         return float(np.sqrt(self.squares().max())) or 1.0
 
+    def norms(self, weight: float) -> Vector:
+        """Of the columns as they are stored, uncentred, when their rows weigh this much."""
+        norms: Vector = np.hypot(np.sqrt(self.scatter), self.pivot * weight**0.5)
+        return norms
+
     def rounded(self, dtype: DType) -> Columns:
         """The same mean, with the nearest pivot that `dtype` can hold."""
         pivot = (self.pivot + self.remainder).astype(dtype).astype(FLOAT64)
         return self._replace(pivot=pivot, remainder=(self.pivot - pivot) + self.remainder)
+
+
+def grain(stored: DType) -> float:
+    """The most noise that storing values in this dtype adds, relative to their size.
+
+    One rounding measures 0.21 of the spacing. Values in full precision have been through several.
+    """
+    return stored_epsilon(stored) * (0.35 if stored.itemsize == 2 else 2.0)
 
 
 def centred_squares(squares: Vector, sums: Vector, remainder: Vector) -> Vector:

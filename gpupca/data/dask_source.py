@@ -16,6 +16,9 @@ from .dask_chunks import Node, task
 from .inputs import Input, open_input
 from .source import Rotation, Source, Sums
 
+# A pass's arguments after the shift, for a chunk with this span of the axis that is summed over.
+_Arguments = Callable[[slice], tuple[Any, ...]]
+
 
 def open_collection(X: Any, device: str | None, progress: bool | None) -> Input:
     X = chunks.with_known_width(X)
@@ -70,16 +73,31 @@ class DaskSource(Source):
         return min(places, default=None)
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
-        parts = self._reduce(self._grid, "moments", shift, precision, over=0)
+        parts = self._reduce(self._grid, "moments", shift, 0, lambda _: (precision,))
         return Sums(*(np.concatenate(moment) for moment in zip(*parts, strict=True)))
 
-    def gram(self, shift: Shift, precision: DType, rotation: Rotation | None = None) -> Sums:
+    def gram(
+        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+    ) -> Sums:
         if rotation is not None:
             rotation = rotation._replace(basis=host(rotation.basis))
-        return self._gram("gram", shift, precision, rotation, over=0)
+        return self._gram("gram", shift, 0, precision, rotation, probes)
 
-    def row_gram(self, shift: Shift, precision: DType, basis: Array | None = None) -> Sums:
-        return self._gram("row_gram", shift, precision, _on_host(basis), over=1)
+    def row_gram(
+        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
+    ) -> Sums:
+        return self._gram("row_gram", shift, 1, precision, _on_host(basis), probes)
+
+    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
+        return self._over_lines("gram_times", shift, axis, lambda _: (block, axis))[0]
+
+    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
+        basis = host(basis)
+
+        def arguments(span: slice) -> tuple[Any, ...]:
+            return remainder[span] if axis else remainder, basis, axis
+
+        return self._over_lines("residual_squares", shift, axis, arguments)[0]
 
     def product(self, shift: Shift, precision: DType, right: Array) -> Array:
         return self._multiply("product", shift, precision, right, over=1)
@@ -99,35 +117,33 @@ class DaskSource(Source):
         """Only the textbook solvers, which copy X anyway, want its rows in one place."""
         return open_input(chunks.readable(self._X.compute()), self._device, self._progress).source
 
-    def _gram(self, method: str, shift: Shift, precision: DType, turn: Any, over: int) -> Sums:
+    def _gram(self, method: str, shift: Shift, over: int, *arguments: Any) -> Sums:
+        sums, squares, gram, *images = self._over_lines(method, shift, over, lambda _: arguments)
+        return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)), *images)
+
+    def _over_lines(
+        self, method: str, shift: Shift, over: int, arguments: _Arguments
+    ) -> tuple[Vector, ...]:
+        """Add up a pass that needs whole rows, or whole columns if `over` is 1."""
         grid = _Grid(chunks.joined(self._X, 1 - over, self.shape[1 - over]))
-        ((sums, squares, gram),) = self._reduce(
-            grid, method, shift, precision, over, lambda _: turn
-        )
-        return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)))
+        return self._reduce(grid, method, shift, over, arguments)[0]
 
     def _multiply(
         self, method: str, shift: Shift, precision: DType, operand: Array, over: int
     ) -> Array:
         operand = CPU.asarray(operand, precision)
-        parts = self._reduce(self._grid, method, shift, precision, over, operand.__getitem__)
+        parts = self._reduce(self._grid, method, shift, over, lambda s: (precision, operand[s]))
         return self.backend.asarray(np.concatenate([part for (part,) in parts]))
 
     def _reduce(
-        self,
-        grid: _Grid,
-        method: str,
-        shift: Shift,
-        precision: DType,
-        over: int,
-        operand: Callable[[slice], Any] | None = None,
+        self, grid: _Grid, method: str, shift: Shift, over: int, arguments: _Arguments
     ) -> list[tuple[Vector, ...]]:
         """Run a pass on every chunk, and add up the results along the axis `over`."""
         pivot, row_scale, column_scale = map(_on_host, shift)
         leaves = []
         for node, rows, columns in grid:
             part = Shift(_cut(pivot, columns), _cut(row_scale, rows), _cut(column_scale, columns))
-            rest = (precision,) if operand is None else (precision, operand((rows, columns)[over]))
+            rest = arguments((rows, columns)[over])
             leaves.append(task(_pass, node, method=method, shift=part, rest=rest, on=self._device))
         width = len(grid.columns)
         if over:

@@ -61,9 +61,11 @@ class DenseSource(Source):
             return Sums(*np.hstack([host(part) for part in parts]))
         return Sums(*host(sum(self._sweep(shift, add_up, precision))))
 
-    def gram(self, shift: Shift, precision: DType, rotation: Rotation | None = None) -> Sums:
+    def gram(
+        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+    ) -> Sums:
         if rotation is None:
-            return self._gram(shift, precision, 0, None)
+            return self._gram(shift, precision, 0, None, probes)
         basis = self.backend.asarray(rotation.basis, precision)
         offset = rotation.offset.astype(precision).astype(FLOAT64)
 
@@ -72,9 +74,11 @@ class DenseSource(Source):
             row_scale = None if scales is None else self.backend.asarray(scales[tile.span])
             return self.backend.tile(tile.times(basis), Shift(offset, row_scale), precision)
 
-        return self._gram(shift._replace(row_scale=None), precision, 0, rotated)
+        return self._gram(shift._replace(row_scale=None), precision, 0, rotated, probes)
 
-    def row_gram(self, shift: Shift, precision: DType, basis: Array | None = None) -> Sums:
+    def row_gram(
+        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
+    ) -> Sums:
         basis = None if basis is None else self.backend.asarray(basis, precision)
 
         def transposed(tile: Tile) -> Tile:
@@ -83,7 +87,31 @@ class DenseSource(Source):
                 values = self.backend.matmul(values, basis)
             return self.backend.tile(values, Shift(), precision)
 
-        return self._gram(shift, precision, 1, transposed)
+        return self._gram(shift, precision, 1, transposed, probes)
+
+    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
+        placed = self.backend.asarray(block)
+
+        def image(tile: Tile) -> Array:
+            lines = tile.values().T if axis else tile.values()
+            return (lines @ placed).T @ lines
+
+        return self._add_up(shift, image, axis, block.shape[1]).T
+
+    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
+        backend, row_scale = self.backend, shift.row_scale
+        placed, mean = backend.asarray(basis), backend.asarray(remainder)
+
+        def squares(tile: Tile) -> Array:
+            rows, columns = (slice(None), tile.span) if axis else (tile.span, slice(None))
+            roots = 1.0 if row_scale is None else backend.asarray(row_scale[rows])[:, None]
+            lines = tile.values() - roots * mean[columns]
+            lines = lines.T if axis else lines
+            lines -= (lines @ placed) @ placed.T
+            lines *= lines
+            return lines.sum(axis=0)
+
+        return self._add_up(shift, squares, axis, basis.shape[1])
 
     def product(self, shift: Shift, precision: DType, right: Array) -> Array:
         return self._multiply(shift, precision, right, over=1)
@@ -114,11 +142,29 @@ class DenseSource(Source):
         with one_core() if self.backend is CPU and not CPU.holds(out) else nullcontext():
             self._sweep(Shift(pivot), fill, weights.dtype, 0, weights.shape[1], only)
 
+    def _add_up(self, shift: Shift, term: Callable[[Tile], Array], axis: int, width: int) -> Vector:
+        """The sum of a small float64 result of each tile."""
+
+        def add_up(tiles: Iterator[Tile]) -> Array:
+            total = PairwiseSum()
+            for tile in tiles:
+                total.add(term(tile))
+            return total.total()
+
+        return host(sum(self._sweep(shift, add_up, FLOAT64, axis, width)))
+
     def _gram(
-        self, shift: Shift, precision: DType, axis: int, turn: Callable[[Tile], Tile] | None
+        self,
+        shift: Shift,
+        precision: DType,
+        axis: int,
+        turn: Callable[[Tile], Tile] | None,
+        probes: Vector | None,
     ) -> Sums:
+        placed = None if probes is None else self.backend.asarray(probes, precision)
+
         def add_up(tiles: Iterator[Tile]) -> tuple[Array, Array] | None:
-            return add_grams((turn(tile) if turn else tile).gram() for tile in tiles)
+            return add_grams((turn(tile) if turn else tile).gram(placed) for tile in tiles)
 
         order = self.shape[1 - axis]
         first, *others = self._sweep(
@@ -129,8 +175,8 @@ class DenseSource(Source):
         for other in filter(None, others):
             gram += other[0]
             moments = moments + other[1]
-        sums, squares = host(moments)
-        return Sums(sums, squares, self.backend.settle(gram))
+        moments = host(moments)
+        return Sums(moments[0], moments[1], self.backend.settle(gram), moments[2:].T)
 
     def _multiply(self, shift: Shift, precision: DType, operand: Array, over: int) -> Array:
         """Contract the axis `over` of P with the rows of `operand`."""

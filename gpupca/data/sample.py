@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from .source import Source
 from .weights import Weights
 
 _GOLDEN = (5**0.5 - 1) / 2
-_FEW_ROWS = 256  # too few for rounding to pile up
+FEW_ROWS = 256  # too few for rounding to pile up
 _MOST_COLUMNS = 2**15  # beyond which no Gram of the columns is formed
 
 
@@ -39,25 +39,38 @@ def _spread(count: int, rows: int) -> NDArray[np.int64]:
     return (np.arange(count) * _GOLDEN % 1 * rows).astype(np.int64)
 
 
-def choose_pivot(source: Source, weights: Weights, center: bool) -> tuple[Vector, NDArray[Any]]:
-    """A value near each column's mean (exactly a constant column's), and which columns vary."""
+class Glance(NamedTuple):
+    """What a few rows suggest about each column."""
+
+    pivot: Vector  # near its mean, and exactly a constant column's
+    spread: Vector  # its mean distance from one of the rows: zero unless it was seen to vary
+    rows: Vector
+
+    def sizes(self) -> Vector:
+        """About each column's spread. One that is seldom seen to differ is given a typical one."""
+        seen = self.spread[self.spread > 0]
+        is_rare = (self.spread == 0) | (2 * np.count_nonzero(self.rows, axis=0) < len(self.rows))
+        sizes: Vector = np.maximum(self.spread, is_rare * (seen.mean() if len(seen) else 1.0))
+        return sizes
+
+
+def glance(source: Source, weights: Weights, center: bool) -> Glance:
     rows, columns = source.shape
     count = min(max(2**16 // columns, 16 if rows >= columns else 2), 64)
     sample, row_weights = sample_rows(source, weights, count)
     if not center:
-        return np.zeros(columns), np.abs(sample).max(axis=0) > 0
+        return Glance(np.zeros(columns), np.abs(sample).mean(axis=0), sample)
     anchor = sample[0]
     offsets = sample - anchor
     count = len(sample)
     shares = np.full(count, 1 / count) if row_weights is None else row_weights / row_weights.sum()
     pivot = anchor + shares @ offsets
     spread = shares @ np.abs(offsets, out=offsets)
-    varies = spread > 0
     if source.kind == "sparse":  # zero is near enough for a column that is mostly zero
         pivot[shares @ (sample != 0) <= 0.5] = 0.0
-    if rows > _FEW_ROWS and columns <= _MOST_COLUMNS:
+    if rows > FEW_ROWS and columns <= _MOST_COLUMNS:
         # A pivot of few bits leaves counts and indicators few bits too, so they multiply exactly.
         step = np.ldexp(0.0625, np.frexp(spread)[1])
         coarse = np.rint(pivot / step) * step
-        pivot = np.where(varies & np.isfinite(coarse), coarse, pivot)
-    return pivot.astype(result_dtype(source.dtype)).astype(FLOAT64), varies
+        pivot = np.where((spread > 0) & np.isfinite(coarse), coarse, pivot)
+    return Glance(pivot.astype(result_dtype(source.dtype)).astype(FLOAT64), spread, sample)

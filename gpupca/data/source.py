@@ -20,6 +20,7 @@ class Sums(NamedTuple):
     sums: Vector  # Pᵀ·row_scale
     squares: Vector  # of each column, summed apart from the Gram
     gram: Array | None = None  # PᵀP in float64, where `Backend.settle` put it
+    images: Vector | None = None  # Pᵀ(P·probes), which rounds otherwise than the Gram
 
 
 class Rotation(NamedTuple):
@@ -55,12 +56,27 @@ class Source(ABC):
         """The sums and squares of P's columns."""
 
     @abstractmethod
-    def gram(self, shift: Shift, precision: DType, rotation: Rotation | None = None) -> Sums:
+    def gram(
+        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+    ) -> Sums:
         """PᵀP, with the moments."""
 
     @abstractmethod
-    def row_gram(self, shift: Shift, precision: DType, basis: Array | None = None) -> Sums:
+    def row_gram(
+        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
+    ) -> Sums:
         """The Gram of Pᵀ, or of Pᵀ·basis, with its squares."""
+
+    @abstractmethod
+    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
+        """Pᵀ(P·block) in float64, or P(Pᵀ·block) if `axis` is 1."""
+
+    @abstractmethod
+    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
+        """Sums of the squares of P − row_scale·remainderᵀ outside an orthonormal basis.
+
+        The basis is among P's rows, or among its columns if `axis` is 1.
+        """
 
     @abstractmethod
     def product(self, shift: Shift, precision: DType, right: Array) -> Array:

@@ -51,24 +51,37 @@ class SparseSource(DenseSource):
     def moments(self, shift: Shift, precision: DType) -> Sums:
         return _moments(self._shifted(shift), shift.row_scale is not None)
 
-    def gram(self, shift: Shift, precision: DType, rotation: Rotation | None = None) -> Sums:
+    def gram(
+        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+    ) -> Sums:
         if rotation is not None or not self.values.has_gram:
-            return super().gram(shift, precision, rotation)
+            return super().gram(shift, precision, rotation, probes)
         matrix, roots, rest = shifted = self._shifted(shift)
-        sums, squares, _ = _moments(shifted, shift.row_scale is not None)
+        sums, squares, *_ = _moments(shifted, shift.row_scale is not None)
         gram = matrix.gram(precision)
         _subtract_outer(gram, sums + rest * (roots @ roots / 2), rest)
-        return Sums(sums, squares, gram)
+        images = None if probes is None else self.gram_times(shift, probes, 0)
+        return Sums(sums, squares, gram, images)
 
-    def row_gram(self, shift: Shift, precision: DType, basis: Array | None = None) -> Sums:
+    def row_gram(
+        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
+    ) -> Sums:
         if basis is not None or not self.values.has_gram:
-            return super().row_gram(shift, precision, basis)
+            return super().row_gram(shift, precision, basis, probes)
         matrix, roots, rest = self._shifted(shift)
         along = matrix.row_sums(matrix.data * rest[matrix.indices]) - roots * (rest @ rest / 2)
         gram = matrix.transposed.gram(precision)
         _subtract_outer(gram, along, roots)
         sums = matrix.row_sums(matrix.data) - roots * rest.sum()
-        return Sums(sums, matrix.row_sums(matrix.data**2) - 2 * along * roots, gram)
+        images = None if probes is None else self.gram_times(shift, probes, 1)
+        return Sums(sums, matrix.row_sums(matrix.data**2) - 2 * along * roots, gram, images)
+
+    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
+        if axis:
+            return host(
+                self.product(shift, FLOAT64, self.transposed_product(shift, FLOAT64, block))
+            )
+        return host(self.transposed_product(shift, FLOAT64, self.product(shift, FLOAT64, block)))
 
     def product(self, shift: Shift, precision: DType, right: Array) -> Array:
         matrix, roots, rest = self._shifted(shift)

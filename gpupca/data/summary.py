@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import CPU, backend_of
-from ..backends.algebra import square_root
-from ..backends.base import EPS, FLOAT64, Array, Vector
+from ..backends.algebra import square_root, stirred
+from ..backends.base import EPS, FLOAT64, Array, Shift, Vector
 from .columns import check_range
+from .gram import norm_bounds, root_misses
 
 
 class Summary(NamedTuple):
     """The weight, mean and scatter matrix S of some rows. It is never changed in place.
 
-    Rounding has moved entry (i, j) of S by about ε·√(noiseᵢ·noiseⱼ), and each column of a factor
+    Rounding has moved S by less than 2ε·diag(noise) in any direction, and each column of a factor
     by about ε·√depth of its norm.
     """
 
@@ -29,11 +31,13 @@ class Summary(NamedTuple):
     matrix: Array  # S itself, or if `factored` some R of n columns with RᵀR = S
     factored: bool
     depth: int = 0  # the longest chain of merges behind it
+    storage_noise: Vector | None = None  # each column's, as a norm: see `columns.grain`
+    drift: float = 0.0  # a further error in each σ², relative to itself
 
     @classmethod
     def weightless(cls, rows: int, columns: int) -> Summary:
         zeros = np.zeros(columns)
-        return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True)
+        return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True, 0, zeros)
 
     def on_host(self) -> Summary:
         return self._replace(matrix=CPU.asarray(self.matrix))
@@ -47,15 +51,28 @@ class Summary(NamedTuple):
             scatter=self.scatter[order],
             noise=self.noise[order],
             matrix=matrix if self.factored else matrix[order],
+            storage_noise=None if self.storage_noise is None else self.storage_noise[order],
         )
 
     def as_factor(self) -> Summary:
         if self.factored:
             return self
         with backend_of(self.matrix).active():
-            factor, rounding = square_root(self.matrix)
-            noise = self.noise + rounding / EPS[FLOAT64] * self.scatter
+            factor = square_root(self.matrix, self.scatter)
+            rounding = min(
+                norm_bounds(partial(root_misses, self.matrix, factor), self.scatter**0.5)
+            )
+            noise = self.noise + rounding / (2 * EPS[FLOAT64]) * self.scatter
         return self._replace(matrix=factor, noise=noise, factored=True)
+
+    def as_gram(self) -> Summary:
+        if not self.factored:
+            return self
+        backend = backend_of(self.matrix)
+        with backend.active():  # once stirred, the sums round independently
+            gram, _ = backend.tile(stirred(self.matrix), Shift(), FLOAT64).gram()
+            matrix = backend.settle(gram)
+        return self._replace(matrix=matrix, noise=self.noise + 2 * self.scatter, factored=False)
 
     def about_origin(self) -> Summary:
         """The scatter about zero instead of the mean, for a fit that does not centre."""
@@ -81,12 +98,14 @@ def merge(*summaries: Summary) -> Summary:
             gaps.append(gap * (weight * share) ** 0.5)
             high, low = _two_sum(high, low + gap * share)
             weight += part.weight
+        noises = [part.storage_noise for part in parts if part.storage_noise is not None]
         return _add_scatter(parts, *gaps)._replace(
             rows=rows,
             weighted_rows=sum(part.weighted_rows for part in parts),
             weight=weight,
             mean_high=high,
             mean_low=low,
+            storage_noise=np.hypot.reduce(noises) if len(noises) == len(parts) else None,
         )
 
 
@@ -114,14 +133,15 @@ def _add_scatter(parts: list[Summary], *extra_rows: Vector) -> Summary:
         if factored:
             matrix = backend.xp.concatenate([*matrices, between])
             if len(matrix) > len(scatter):
-                matrix = backend.triangle(matrix)
+                matrix = backend.triangle(stirred(matrix))
         else:
             matrix = between.T @ between if len(extra) > 1 else between.T * between
             for term in reversed(matrices):
                 matrix += term
     return parts[0]._replace(
         scatter=scatter,
-        noise=sum((part.noise for part in parts), added * (not factored)),
+        noise=sum((part.noise for part in parts[1:]), parts[0].noise),
         matrix=matrix,
         depth=max(part.depth for part in parts) + 1,
+        drift=max(part.drift for part in parts),
     )

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import descending_eigh, square_root
-from ..backends.base import EPS, FLOAT64, Array, Backend, DType, result_dtype
+from ..backends.algebra import column_norms, descending_eigh, host, square_root
+from ..backends.base import EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from .centred import CentredMatrix
-from .columns import non_finite_error
+from .columns import grain, non_finite_error
+from .gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
 from .source import Source
 from .summary import Summary
 from .weights import Weights
 
 # n × n matrices held at once by the summaries, their merge and the final decomposition.
 _GRAM_COPIES, _FACTOR_COPIES = 8, 16
-# A Gram rounded no worse than this puts even a zero σ within float32's floor of 1e-7·σ₁.
-_UNDER_THE_FLOOR = 12 * EPS[FLOAT64]
 
 
 class NonFiniteError(ValueError):
@@ -77,47 +78,84 @@ def _refuse_non_finite(source: Source) -> None:
 
 def _summarise(matrix: CentredMatrix, accuracy: float | None) -> Summary:
     rows, columns = matrix.shape
-    if accuracy is not None and rows <= 2 * columns:  # so few rows are their own best factor
+    if rows < 2 * columns:  # so few rows are their own best factor
         return _summary(matrix, matrix.backend.settle(matrix.materialise(FLOAT64)))
     gram = matrix.gram(FLOAT64)
-    backend, live = backend_of(gram.matrix), matrix.columns.scatter > 0
-    norms = backend.asarray(np.where(live, np.sqrt(gram.squares), np.inf))
-    unit = gram._replace(matrix=gram.matrix / norms / norms[:, None])
-    rounding = unit.rounding
-    if bias := unit.bias():  # which adds up along a row
-        rounding = max(rounding, bias * float(abs(unit.matrix).sum(axis=1).max()) / 2)
-    noise = gram.squares * (rounding / EPS[FLOAT64]) * live
+    if (noise := _harmless_noise(matrix, gram, accuracy)) is None:
+        return _rotated_factor(matrix, gram)
     summary = _summary(matrix, gram.matrix)._replace(noise=noise, factored=False)
-    if accuracy is None:
-        if rounding <= _UNDER_THE_FLOOR or _is_well_conditioned(unit.matrix, rounding, 1e-6):
-            return summary
-    elif _is_well_conditioned(unit.matrix, rounding, accuracy):
-        return summary.as_factor()
-    return _summary(matrix, _rotated_factor(matrix, unit.matrix, norms))
+    return summary if accuracy is None else summary.as_factor()
 
 
 def _summary(matrix: CentredMatrix, factor: Array) -> Summary:
-    high, low, scatter, _ = matrix.columns.rounded(FLOAT64)
-    weights, noise = matrix.weights, np.zeros_like(scatter)
+    columns, weights = matrix.columns.rounded(FLOAT64), matrix.weights
     return Summary(
-        matrix.shape[0], weights.rows, weights.total, high, low, scatter, noise, factor, True
+        matrix.shape[0],
+        weights.rows,
+        weights.total,
+        columns.pivot,
+        columns.remainder,
+        columns.scatter,
+        np.zeros_like(columns.scatter),
+        factor,
+        factored=True,
+        storage_noise=grain(matrix.source.dtype) * columns.norms(weights.total),
     )
 
 
-def _is_well_conditioned(unit: Array, rounding: float, accuracy: float) -> bool:
-    """Whether rounding moves no σ by over half of `accuracy`, however the columns are scaled.
+def _inverse_norms(matrix: CentredMatrix) -> Vector:
+    norms = np.sqrt(matrix.columns.scatter)
+    return np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
 
-    That stays true whatever rows are added, since they only raise each σ.
+
+def _harmless_noise(matrix: CentredMatrix, gram: Gram, accuracy: float | None) -> Vector | None:
+    """The `Summary.noise` of this Gram, or None if it might break the contract of a later fit.
+
+    It is harmless if it moves no σ by over a quarter of `accuracy`, however the columns are scaled.
+    That stays true whatever rows are added, since they only raise each σ. For float32
+    data it is also harmless if it is under the contract's floor.
     """
-    backend = backend_of(unit)
-    smallest = 4 * (rounding + EPS[FLOAT64]) / accuracy
-    shift = backend.xp.where(unit.diagonal() == 0, 1.0, -smallest)
-    return backend.cholesky(unit + backend.xp.diag(shift)) is not None
+    inverse = _inverse_norms(matrix)
+    unit = gram.scaled(inverse)
+    backend, live = backend_of(unit.matrix), inverse > 0
+    for bound in _error_bounds(matrix, gram, unit):
+        smallest = 2 * bound / (accuracy or FLOAT32_SHARE)
+        is_harmless = False
+        if smallest < 1:
+            shift = backend.xp.diag(backend.asarray(np.where(live, -smallest, 1.0)))
+            is_harmless = backend.cholesky(unit.matrix + shift) is not None
+        if is_harmless or (accuracy is None and bound <= UNDER_THE_FLOOR * _dominance(gram)):
+            return matrix.columns.scatter * (bound / (2 * EPS[FLOAT64]))
+    return None
 
 
-def _rotated_factor(matrix: CentredMatrix, unit: Array, norms: Array) -> Array:
+def _dominance(gram: Gram) -> float:
+    """At most the largest eigenvalue over the largest column's squares, by the power method."""
+    backend, unit = backend_of(gram.matrix), float(gram.squares.max()) or 1.0
+    block = backend.asarray(random_probes(len(gram.squares)))
+    for _ in range(4):
+        before, block = block, gram.matrix @ block / unit
+    return max(float(column_norms(block).max() / (column_norms(before).max() or 1.0)), 1.0)
+
+
+def _error_bounds(matrix: CentredMatrix, gram: Gram, unit: Gram) -> Iterator[float]:
+    """Ever closer bounds on the norm of the error in `unit`, the Gram of columns of norm one.
+
+    The first is the worst that could be. Each of the others reads the rows again.
+    """
+    yield 2 * unit.rounding * float(unit.squares.max()) + unit.shared * float(unit.squares.sum())
+
+    def misses(block: Vector) -> Vector:
+        return host(gram.matrix @ backend_of(gram.matrix).asarray(block)) - matrix.gram_times(block)
+
+    yield from norm_bounds(misses, np.sqrt(matrix.columns.scatter))
+
+
+def _rotated_factor(matrix: CentredMatrix, gram: Gram) -> Summary:
     """Read the rows again along their own principal axes, where squaring hides nothing."""
-    backend = backend_of(unit)
-    _, axes = descending_eigh(unit)
-    rotated, _ = square_root(matrix.gram(FLOAT64, axes / norms[:, None]).matrix)
-    return (backend.asarray(rotated) @ axes.T) * backend.xp.where(norms < np.inf, norms, 0.0)
+    inverse, backend = _inverse_norms(matrix), backend_of(gram.matrix)
+    _, axes = descending_eigh(gram.scaled(inverse).matrix)
+    rotated = matrix.gram(FLOAT64, axes * backend.asarray(inverse)[:, None])
+    root = square_root(rotated.matrix, rotated.squares)
+    norms = backend.asarray(np.sqrt(matrix.columns.scatter))
+    return _summary(matrix, (backend.asarray(root) @ axes.T) * norms)._replace(drift=rotated.shared)

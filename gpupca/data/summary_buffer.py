@@ -8,9 +8,12 @@ import numpy as np
 
 from ..backends import CPU, backend_of
 from ..backends.algebra import host
-from ..backends.base import Array, Backend, DType, Shift, Vector
+from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Vector
+from .columns import grain
 from .dense import DenseSource
 from .source import Source
+from .summary import Summary
+from .summary_batch import summarise
 from .weights import Weights
 
 _HOST_VALUES, _DEVICE_VALUES = 2**22, 2**24
@@ -28,7 +31,7 @@ def capacity(columns: int, dtype: DType, backend: Backend, factored: bool, kept:
     """
     rows = (_HOST_VALUES if backend is CPU else _DEVICE_VALUES) // columns
     if kept and columns < _FULL_BLOCK_COLUMNS:
-        fewest = _SMALLEST_BYTES // (columns * dtype.itemsize + 8)  # with its weight
+        fewest = _SMALLEST_BYTES // (columns * dtype.itemsize + 16)  # with its weight and grain
         rows = max(rows * columns**4 // _FULL_BLOCK_COLUMNS**4, fewest)
     return max(min(rows, _MOST_ROWS), 2 * columns if factored else 1024)
 
@@ -38,6 +41,7 @@ class Buffer(NamedTuple):
 
     values: Array
     roots: Vector  # √weight of each row
+    grains: Vector  # of each row's own dtype
     backend: Backend  # will compute
     rows: int = 0
     weight: float = 0.0
@@ -46,15 +50,15 @@ class Buffer(NamedTuple):
     def allocate(cls, source: Source, rows: int, dtype: DType) -> Buffer:
         with source.home.active():
             values = source.home.xp.empty((rows, source.shape[1]), dtype)
-        return cls(values, np.empty(rows), source.backend)
+        return cls(values, np.empty(rows), np.empty(rows), source.backend)
 
     def enlarged(self, rows: int) -> Buffer:
-        home, roots = backend_of(self.values), np.empty(rows)
+        home = backend_of(self.values)
         with home.active():
             values = home.xp.empty((rows, self.values.shape[1]), self.values.dtype)
             values[: self.rows] = self.values[: self.rows]
-        roots[: self.rows] = self.roots[: self.rows]
-        return self._replace(values=values, roots=roots)
+        roots, grains = np.resize(self.roots, rows), np.resize(self.grains, rows)
+        return self._replace(values=values, roots=roots, grains=grains)
 
     def accepts(self, source: Source, dtype: DType, room: int) -> bool:
         return (
@@ -81,13 +85,23 @@ class Buffer(NamedTuple):
         if not size < (2.0**53 if source.dtype.kind in "iu" else 1e140):
             return None
         self.roots[span] = 1.0 if weights.roots is None else host(weights.roots)
-        return Buffer(self.values, self.roots, self.backend, span.stop, self.weight + weights.total)
+        self.grains[span] = grain(source.dtype)
+        return Buffer(*self[:4], span.stop, self.weight + weights.total)
 
-    def contents(self) -> tuple[Source, Weights]:
+    def summary(self, accuracy: float | None) -> Summary:
         source = DenseSource(self.values[: self.rows], self.backend, progress=False)
-        roots, home = self.roots[: self.rows], backend_of(self.values)
-        if (roots == 1).all():
-            return source, Weights(self.weight, self.rows)
-        with home.active():
-            weighted, heaviest = int(np.count_nonzero(roots)), int(roots.argmax())
-            return source, Weights(self.weight, weighted, home.asarray(roots), heaviest)
+        roots, grains = self.roots[: self.rows], self.grains[: self.rows]
+        weights = Weights(self.weight, self.rows)
+        with source.home.active():
+            if (roots != 1).any():
+                weighted, heaviest = int(np.count_nonzero(roots)), int(roots.argmax())
+                weights = Weights(self.weight, weighted, source.home.asarray(roots), heaviest)
+            summary = summarise(source, weights, accuracy)
+            assert summary.storage_noise is not None
+            if (grains == grains[0]).all():
+                noise = summary.storage_noise * (grains[0] / grain(source.dtype))
+            else:  # each row adds only its own rounding
+                shift = Shift(row_scale=source.home.asarray(roots * grains))
+                with self.backend.active():
+                    noise = np.sqrt(source.moments(shift, FLOAT64).squares)
+        return summary._replace(storage_noise=noise)

@@ -71,8 +71,8 @@ class Stream(NamedTuple):
     def summary(self) -> Summary:
         parts = [tier for tier in self.tiers if tier is not None]
         if self.buffer and self.buffer.rows:
-            parts.append(summarise(*self.buffer.contents(), self._accuracy()))
-        return merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
+            parts.append(self.buffer.summary(self._accuracy()))
+        return self._merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
 
     def without_rows(self) -> Stream:
         return self._replace(rows=0, blocks=0, tiers=(None,) * _TIERS, buffer=None)
@@ -136,15 +136,22 @@ class Stream(NamedTuple):
                 return state._replace(buffer=buffer, rows=self.rows + rows)
         return self._push(summarise(source, weights, accuracy))._replace(rows=self.rows + rows)
 
+    def _merge(self, *parts: Summary) -> Summary:
+        """float32 data stays a factor only while that is short: Grams merge and solve sooner."""
+        height = sum(len(part.matrix) for part in parts)
+        if self._accuracy() is None and 2 * height > len(parts[0].scatter):
+            parts = tuple(part.as_gram() if part.weight else part for part in parts)
+        return merge(*parts)
+
     def _flush(self) -> Stream:
         if not (self.buffer and self.buffer.rows):
             return self
-        return self._push(summarise(*self.buffer.contents(), self._accuracy()))
+        return self._push(self.buffer.summary(self._accuracy()))
 
     def _push(self, summary: Summary) -> Stream:
         tiers, blocks = list(self.tiers), self.blocks + 1
         for level, held in enumerate(self.tiers):
-            summary = summary if held is None else merge(held, summary)
+            summary = summary if held is None else self._merge(held, summary)
             if blocks % _RADIX ** (level + 1) or level == _TIERS - 1:
                 tiers[level] = summary
                 break

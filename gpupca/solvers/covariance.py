@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..backends.algebra import host
+from ..backends.base import FLOAT64
 from ..data.centred import CentredMatrix
 from ..data.columns import check_range
-from ..data.gram import Gram
-from .estimate import biased_error, eigensolver_error, exposure, gram_error, root_error
+from ..data.gram import checked_gram, sized_probes, with_misses
+from .eigen import Eigenpairs, assess
+from .estimate import eigensolver_error, gram_error
 from .spectrum import Request, Spectrum
 
 
@@ -21,18 +23,20 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
         "Use svd_solver='auto'.",
     )
     centred = matrix.materialise(precision)
-    scatter = backend.matmul(centred.T, centred)
+    scatter, squares = backend.matmul(centred.T, centred), matrix.columns.squares()
+    check_range(host(scatter.diagonal()), squares > 0, rows, precision, scaled=False)
+    sizes = squares**0.5
+    probes = sized_probes(sizes, precision)
+    images = backend.matmul(centred.T, backend.matmul(centred, backend.asarray(probes, precision)))
     del centred
-    diagonal, squares = host(scatter.diagonal()), matrix.columns.squares()
-    check_range(diagonal, squares > 0, rows, precision, scaled=False)
     ascending, vectors = backend.eigh(scatter)
-    values = np.maximum(host(ascending)[::-1], 0.0)  # a negative eigenvalue is a lost σ
-    sigma = np.sqrt(values)
-    k = request.kept(sigma)
-    directions = vectors[:, ::-1][:, :k].T
 
-    gram = Gram.measured(scatter, squares, precision)
-    errors = gram_error(values[:k], exposure(directions, squares), gram.rounding)
-    errors = np.maximum(errors, biased_error(directions, gram, 0.0))
-    errors += eigensolver_error(values[0], columns, precision)
-    return Spectrum(sigma, directions, root_error(sigma[:k], errors), "covariance_eigh", precision)
+    # The rest only estimates the error, in float64 and at unit size.
+    unit = matrix.columns.unit()
+    gram = checked_gram(scatter.astype(FLOAT64, copy=False), squares, precision)
+    gram = with_misses(gram, sizes, probes, host(images)).scaled(np.full(columns, 1 / unit))
+    values, directions = host(ascending)[::-1] / unit / unit, vectors[:, ::-1].T.astype(FLOAT64)
+    pairs = Eigenpairs(values, directions, eigensolver_error(gram.matrix, values, directions))
+    found = assess(gram, gram_error(gram, values, directions), pairs, request).times(unit)
+    kept = directions[: len(found.errors)]
+    return found._replace(directions=kept, solver="covariance_eigh", precision=precision)

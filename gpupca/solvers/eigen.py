@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..backends import backend_of
-from ..backends.algebra import descending_eigh, host, square_root
-from ..backends.base import FLOAT64, Array, Vector
+from ..backends.algebra import descending_eigh, host, right_svd, square_root
+from ..backends.base import EPS, FLOAT64, Array, Vector
 from ..data.gram import Gram
-from .estimate import biased_error, eigensolver_error, exposure, gram_error, root_error, svd_error
+from . import estimate
+from .estimate import GramError
 from .leading import leading_eigenpairs
-from .spectrum import Request
+from .spectrum import Request, Spectrum
+
+_GRADED = 1e-4  # columns whose squares differ by more are in different units
 
 
-class Decomposition:
-    """All directions that were computed, as rows, with the errors of those to be kept."""
-
-    def __init__(self, singular_values: Vector, directions: Array, errors: Vector) -> None:
-        self.singular_values, self.directions, self.errors = singular_values, directions, errors
-
-    def meets(self, request: Request) -> bool:
-        return request.contract.is_met(self.singular_values[: len(self.errors)], self.errors)
+class Eigenpairs(NamedTuple):
+    values: Vector  # descending: all of them, or one more than those to be kept
+    directions: Array  # rows
+    errors: Vector  # the eigensolver's own, in each value
 
 
-def decompose(gram: Gram, request: Request, whole: bool = False) -> Decomposition:
+def decompose(gram: Gram, request: Request, whole: bool = False) -> Spectrum:
     """The cheapest decomposition that loses no more than the contract allows, if any does.
 
     Unless `whole` is set, it may leave out directions that are not kept.
@@ -31,58 +31,92 @@ def decompose(gram: Gram, request: Request, whole: bool = False) -> Decompositio
     # Working at unit size keeps errors, which are squares of small numbers, from underflowing.
     size = float(gram.squares.max()) or 1.0
     if not 1e-100 < size < 1e100:
-        unit = gram._replace(matrix=gram.matrix / size, squares=gram.squares / size)
-        found = decompose(unit, request, whole)
-        root = size**0.5
-        return Decomposition(found.singular_values * root, found.directions, found.errors * root)
+        unit = gram.scaled(np.full(len(gram.squares), size**-0.5))
+        return decompose(unit, request, whole).times(size**0.5)
 
     leading = None if whole else leading_eigenpairs(gram.matrix, request)
-    values, vectors, residuals = leading or (*descending_eigh(gram.matrix), 0.0)
-    values = np.maximum(values, 0.0)
+    if leading:
+        pairs = Eigenpairs(*leading)
+    else:
+        values, vectors = descending_eigh(gram.matrix)
+        pairs = Eigenpairs(values, vectors.T, estimate.eigensolver_bound(values, len(values)))
+    forming = estimate.gram_error(gram, pairs.values, pairs.directions)
+    found, contract = assess(gram, forming, pairs, request), request.contract
+    is_met = found.meets(contract)
+    exactly = pairs._replace(errors=np.zeros(len(pairs.values)))
+
+    def would_do(forming: GramError, pairs: Eigenpairs) -> bool:
+        return assess(gram, forming, pairs, request).meets(contract)
+
+    # So far, what was not measured has been taken at its worst. Measure it if that could help.
+    if not is_met and would_do(forming._replace(shared=exactly.errors), exactly):
+        if not leading:
+            pairs = pairs._replace(errors=estimate.eigensolver_error(gram.matrix, *pairs[:2]))
+        if gram.measure and not would_do(forming, pairs):
+            gram = gram.measure()
+            forming = estimate.gram_error(gram, pairs.values, pairs.directions)
+        found = assess(gram, forming, pairs, request)
+        is_met = found.meets(contract)
+    if _hides_small_values(gram, found, request) or (not is_met and would_do(forming, exactly)):
+        by_factor = request.select(*factor_spectrum(gram))
+        if not is_met or by_factor.meets(contract):
+            return by_factor
+    return found
+
+
+def assess(gram: Gram, forming: GramError, pairs: Eigenpairs, request: Request) -> Spectrum:
+    """The spectrum that these eigenpairs of the Gram stand for."""
+    values = np.maximum(pairs.values, 0.0)  # a negative eigenvalue is a lost σ
     sigma = np.sqrt(values)
-    k = request.kept(sigma)
-    forming = gram_error(values[:k], exposure(vectors[:, :k].T, gram.squares), gram.rounding)
-    negligible = request.contract.relative / 100 * values[k - 1]
-    forming = np.maximum(forming, biased_error(vectors[:, :k].T, gram, negligible))
-    solving = eigensolver_error(values[0], len(vectors), FLOAT64)
-    errors = root_error(sigma[:k], forming + solving + residuals)
-    if solving > request.contract.relative / 2 * values[k - 1] and (
-        _is_graded(gram.squares)
-        or (
-            not request.contract.is_met(sigma[:k], errors)
-            and request.contract.is_met(sigma[:k], root_error(sigma[:k], 2 * forming))
-        )
-    ):
-        return decompose_by_factor(gram, request)
-    return Decomposition(sigma, vectors.T, errors)
+    k, is_whole = request.kept(sigma), len(values) == len(gram.squares)
+    of_gram = np.maximum(forming.likely + forming.shared, 0.0)
+    errors = of_gram + pairs.errors
+    # Rounding may have pushed a value that belongs among the kept ones down out of them.
+    reach = float((values + errors)[k:].max(initial=0.0))
+    kept_errors = np.maximum(errors[:k], reach - values[:k]) if is_whole else errors[:k]
+    spectrum = Spectrum(sigma, pairs.directions, estimate.root_error(sigma[:k], kept_errors))
+    if k >= request.rank:
+        return spectrum
+
+    doubt = of_gram[:k].sum() + _trace_error(gram)
+    if is_whole:
+        trace, doubt = pairs.values.sum(), doubt + pairs.errors[k:].sum()
+    else:
+        trace, doubt = host(gram.matrix.diagonal()).sum(), doubt + pairs.errors[:k].sum()
+    tail = estimate.tail_of_trace(max(trace, 0.0) ** 0.5, sigma[:k], doubt**0.5)
+    if is_whole:
+        rest = slice(k, request.rank)
+        each = estimate.root_error(sigma[rest], errors[rest])
+        tail = min(estimate.tail_of_values(sigma[rest], each), tail, key=lambda tail: tail.error)
+    # An error along v reaches directions among larger columns in proportion to their size.
+    reaching = np.sqrt(gram.squares.max()) / np.sqrt(np.maximum(forming.exposures[:k], 1e-300))
+    residuals = estimate.root_error(sigma[:k], of_gram[:k] * reaching + pairs.errors[:k])
+    leak = estimate.leak(sigma[:k], residuals, reach**0.5)
+    return spectrum._replace(tail=tail._replace(length=request.limit - k), leak=leak)
 
 
-def decompose_by_factor(
-    gram: Gram, request: Request, lengths: Vector | None = None
-) -> Decomposition:
-    """The SVD of the Gram's square root, with its columns multiplied by `lengths`.
+def factor_spectrum(gram: Gram) -> tuple[Vector, Array, Vector]:
+    """Every σ, direction and error, from the SVD of the Gram's square root.
 
     An eigensolver's error is ε·σ₁² in σ². This one's is ε·σ₁ in σ, so it keeps all that a Gram
     with columns of very different sizes knows about its small values.
     """
-    backend = backend_of(gram.matrix)
-    factor, rounding = square_root(gram.matrix)
-    norms = np.sqrt(gram.squares)
-    if lengths is not None:
-        factor, norms = factor * backend.asarray(lengths), norms * lengths
-    _, singular_values, directions = backend.svd(factor)
-    sigma = host(singular_values)
-    k = request.kept(sigma)
-    size = float(norms.max()) or 1.0
-    unit = sigma[:k] / size
-    exposures = exposure(directions[:k], (norms / size) ** 2)
-    squared = gram_error(unit**2, exposures, gram.rounding + rounding)
-    stretch = 1 / size if lengths is None else backend.asarray(lengths / size)
-    squared = np.maximum(squared, biased_error(directions[:k] * stretch, gram, 0.0))
-    forming = root_error(unit, squared) * size
-    return Decomposition(sigma, directions, forming + svd_error(sigma[:k], len(sigma)))
+    factor = square_root(gram.matrix, gram.squares)
+    sigma, directions = right_svd(factor)
+    likely, shared, _ = estimate.gram_error(gram, sigma**2, directions)
+    forming = likely + shared + estimate.factor_error(gram, factor, directions)
+    errors = estimate.root_error(sigma, forming) + estimate.svd_error(sigma, len(sigma))
+    return sigma, directions, errors
 
 
-def _is_graded(squares: Vector) -> bool:
-    """Whether the columns are in very different units, so that tiny components may be real."""
-    return bool(squares.min(where=squares > 0, initial=np.inf) < 1e-4 * squares.max())
+def _trace_error(gram: Gram) -> float:
+    noise = 0.0 if gram.noise is None else float(gram.noise.sum())
+    return 4 * gram.rounding * float(gram.squares.sum()) + noise
+
+
+def _hides_small_values(gram: Gram, found: Spectrum, request: Request) -> bool:
+    """Whether an eigensolver blurs components that columns in small units make real."""
+    first, last = found.singular_values[[0, len(found.errors) - 1]] ** 2
+    smallest = gram.squares.min(where=gram.squares > 0, initial=np.inf)
+    is_blurred = 8 * EPS[FLOAT64] * first > request.contract.relative * last
+    return bool(is_blurred and smallest < _GRADED * gram.squares.max())

@@ -27,12 +27,12 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
         left, values, _ = backend.svd(triangle)
         directions = backend.matmul(basis, left).T
     sigma = host(values)
-    k = request.kept(sigma)
 
     # The σ² must add up to the known sum of squares, so their miss measures long sums' rounding.
     size = float(sigma[0]) or 1.0
     total = float((matrix.columns.squares() / size / size).sum())
     drift = abs(float(np.sum((sigma / size) ** 2)) / total - 1) if total else 0.0
     relative = 2 * drift + EPS[precision] * (4 + request.limit**0.5)
-    errors = relative * sigma[:k] + EPS[precision] / 2 * sigma[0]
-    return Spectrum(sigma, directions[:k], errors, "full", precision)
+    found = request.select(sigma, directions, relative * sigma + EPS[precision] / 2 * sigma[0])
+    kept = directions[: len(found.errors)]
+    return found._replace(directions=kept, solver="full", precision=precision)

@@ -21,10 +21,11 @@ from ..data.centred import CentredMatrix
 from ..data.columns import RangeError
 from ..data.gram import Gram
 from .choice import gram_bytes
-from .eigen import Decomposition, decompose, decompose_by_factor
+from .eigen import decompose, factor_spectrum
 from .estimate import exposure
 from .predict import float32_may_do
 from .spectrum import Request, Spectrum
+from .tail import with_measured_tail
 
 _MOST_ROTATIONS = 3
 
@@ -43,53 +44,71 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
     if wide:  # QR, not division by σ, since centring leaves a zero σ
         kept = directions[: len(found.errors)].T
         directions = orthonormal(matrix.transposed_product(kept, precision)).T
-    name = "row_" * wide + "gram" + "_rotated" * rotated
-    return Spectrum(found.singular_values, directions, found.errors, name, precision)
+    name = ("row_gram" if wide else "gram") + ("_rotated" if rotated else "")
+    return found._replace(directions=directions, solver=name, precision=precision)
 
 
 def _steps(
     form: Callable[..., Gram], matrix: CentredMatrix, request: Request
-) -> tuple[Decomposition, DType, bool]:
+) -> tuple[Spectrum, DType, bool]:
+    contract = request.contract
+
+    def solved(gram: Gram) -> Spectrum:
+        found = decompose(gram, request)
+        k = len(found.errors)
+        if 4 * k > request.limit:  # the next step then costs no more than the residual's pass
+            return found
+        return with_measured_tail(found, matrix, contract, found.directions[:k].T)
+
     if request.precision is None and float32_may_do(matrix, request):
         try:
-            found = decompose(form(FLOAT32), request)
-            if found.meets(request) and _is_resolved(found, request):
+            found = solved(form(FLOAT32))
+            if found.meets(contract) and _is_resolved(found, request):
                 return found, FLOAT32, False
         except RangeError:
             pass  # float64 has room for the square of any float32
 
     precision = request.precision or FLOAT64
     gram = form(precision)
-    found = decompose(gram, request)
-    if found.meets(request):
+    found = solved(gram)
+    if found.meets(contract):
         return found, precision, False
-    if len(found.directions) < len(gram.squares):
-        found = decompose(gram, request, whole=True)
-    for _ in range(_MOST_ROTATIONS):
-        before, found = found, _rotate(form, found, gram, precision, request)
-        if found.meets(request) or found.errors.max() > before.errors.max() / 2:
+    if not found.is_whole:
+        found = decompose(gram._replace(measure=None), request, whole=True)
+    for turn in range(_MOST_ROTATIONS):
+        before, found = found, _rotate(form, found, gram, precision, request, probed=turn > 0)
+        is_stuck = (turn or precision == FLOAT32) and _worst(found) > _worst(before) / 2
+        if found.meets(contract) or is_stuck:
             break
     return found, precision, True
 
 
+def _worst(found: Spectrum) -> float:
+    return max(float(found.errors.max()), found.tail.error)
+
+
 def _rotate(
-    form: Callable[..., Gram], found: Decomposition, gram: Gram, precision: DType, request: Request
-) -> Decomposition:
+    form: Callable[..., Gram],
+    found: Spectrum,
+    gram: Gram,
+    precision: DType,
+    request: Request,
+    probed: bool,
+) -> Spectrum:
     """Step 3. Dividing each direction by about its σ keeps the rotated columns within range."""
     backend = backend_of(found.directions)
     largest = float(found.singular_values[0]) or 1.0
-    lengths = np.hypot(found.singular_values, EPS[precision] ** 0.5 * largest)
-    basis = found.directions.T / backend.asarray(lengths)
-    rotated = decompose_by_factor(form(precision, basis), request, lengths)
-    directions = backend.asarray(rotated.directions) @ found.directions
+    lengths = np.hypot(found.singular_values / largest, EPS[precision] ** 0.5)
+    basis = found.directions.T / backend.asarray(lengths * largest)
+    sigma, turned, errors = factor_spectrum(form(precision, basis, probed).scaled(lengths))
+    directions = backend.asarray(turned) @ found.directions
     # The rotation itself rounds, as a direct SVD does.
     shares = gram.squares / largest / largest
-    exposures = exposure(directions[: len(rotated.errors)], shares)
-    backward = EPS[precision] * largest * (np.sqrt(exposures) + np.sqrt(shares.sum()) / 4)
-    return Decomposition(rotated.singular_values, directions, rotated.errors + backward)
+    errors += EPS[precision] * (np.sqrt(exposure(directions, shares)) + np.sqrt(shares.sum()) / 4)
+    return request.select(sigma, directions, errors).times(largest)
 
 
-def _is_resolved(found: Decomposition, request: Request) -> bool:
+def _is_resolved(found: Spectrum, request: Request) -> bool:
     """The contract's floor would let a tiny but real component pass for noise. This does not."""
     sigma = found.singular_values[: len(found.errors)]
     zero = sigma <= 1e-14 * sigma[0]  # from a constant column

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..backends.algebra import column_norms, orthonormal, random_block
 from ..backends.base import EPS, FLOAT32, FLOAT64, DType, Vector
 from ..data.centred import CentredMatrix
 from ..data.columns import RangeError
+from ..data.gram import LIKE_TERMS_DRIFT
+from . import estimate
 from .krylov_basis import Bidiagonalisation, Ritz
 from .krylov_errors import is_hopeless, iteration_error, rounding_error
 from .spectrum import Request, Spectrum
+from .tail import tail_by_trace, with_measured_tail
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
 _MOST_PASSES = 10_000  # after which, with no other route, the answer comes with its large errors
@@ -58,6 +62,10 @@ def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | 
         if ritz is None:
             return None
         spectrum = _finish(space, ritz, matrix, request, precision)
+        if not spectrum.meets(request.contract):
+            is_wide = matrix.shape[1] > matrix.shape[0]
+            basis = (space.left_vectors if is_wide else space.right_vectors)(request.count)
+            spectrum = with_measured_tail(spectrum, matrix, request.contract, basis)
         if spectrum.meets(request.contract):
             break
         start = space.right_vectors(width)
@@ -87,11 +95,27 @@ def _iterate(
         # float32 products cannot resolve a residual below their own rounding.
         unsettled = ritz.residuals[:k] > (precision == FLOAT32) * EPS[FLOAT32] * ritz.sigma[0]
         excess = _errors(ritz, request)[:k] / allowance
-        if not (excess[unsettled] > 1).any() or matrix.passes >= _MOST_PASSES:
+        is_done = not (excess[unsettled] > 1).any()
+        if is_done and _leaves_the_tail(ritz, unsettled, matrix, request):
+            return ritz
+        if matrix.passes >= _MOST_PASSES:
             return ritz
         shortfalls.append(math.log((ritz.residuals[:k] / allowance).max()))
         if is_hopeless(shortfalls, budget):
             return None
+
+
+def _leaves_the_tail(
+    ritz: Ritz, unsettled: NDArray[np.bool_], matrix: CentredMatrix, request: Request
+) -> bool:
+    """Whether the directions leak too little to matter, beside the least that the tail can be."""
+    k = len(unsettled)
+    sigma, rest = ritz.sigma[:k], ritz.sigma[k:]
+    leak = 2 * estimate.leak(sigma, ritz.residuals[:k] * unsettled, rest[0])
+    tail = tail_by_trace(matrix, request, sigma, leak)
+    least = max(tail.norm - tail.error, estimate.norm(rest))
+    at_least = estimate.tail_of_residual(least, leak, 0.0)._replace(length=tail.length)
+    return request.contract.holds_tail(at_least, sigma[0])
 
 
 def _errors(ritz: Ritz, request: Request) -> Vector:
@@ -106,22 +130,28 @@ def _finish(
     """Add the products' rounding, which residuals cannot see, to the errors."""
     k = request.kept(ritz.sigma)
     sigma, right = ritz.sigma[:k], space.right_vectors(k)
+    errors, residuals = _errors(ritz, request)[:k], ritz.residuals[:k]
+    drift = max(matrix.shape) ** 0.5 + matrix.passes
+    direct = EPS[FLOAT64] * (16 * sigma[0] + drift * sigma)  # moves σ in the first order
     if precision == FLOAT64:
-        drift = max(matrix.shape) ** 0.5 + matrix.passes
-        errors = _errors(ritz, request)[:k]
-        errors += EPS[FLOAT64] * (16 * sigma[0] + drift * sigma)
-        return Spectrum(sigma, right.T, errors, "randomized", precision)
-
-    # One more product measures it. In float64 it also gives σ all but free of that rounding.
-    size = float(sigma[0]) or 1.0
-    image = matrix.product(right, request.precision or FLOAT64) / size
-    miss = image - space.left_vectors(k) * matrix.backend.asarray(sigma / size)
-    sigma, rounding = size * column_norms(image), 2 * size * column_norms(miss)
-    if request.precision is None:
-        rounding = np.maximum(
-            rounding_error(ritz.sigma, rounding), rounding / _DIRECTION_ALLOWANCES
-        )
-    errors = _errors(ritz, request)[:k] + rounding
+        errors, residuals = errors + direct, residuals + 4 * EPS[FLOAT64] * sigma[0]
+    else:
+        # One more product measures it. In float64 it also gives σ all but free of that rounding.
+        size = float(sigma[0]) or 1.0
+        image = matrix.product(right, request.precision or FLOAT64) / size
+        miss = image - space.left_vectors(k) * matrix.backend.asarray(sigma / size)
+        sigma, rounding = size * column_norms(image), 2 * size * column_norms(miss)
+        # It does not see the transposed products, whose sums may be of like terms.
+        residuals = residuals + rounding + LIKE_TERMS_DRIFT * EPS[FLOAT32] * size
+        if request.precision is None:
+            errors += np.maximum(
+                rounding_error(ritz.sigma, rounding), rounding / _DIRECTION_ALLOWANCES
+            )
+        else:
+            errors, direct = errors + rounding, rounding
+    leak = estimate.leak(sigma, residuals, ritz.sigma[k])
+    doubt = math.hypot(leak, estimate.norm(np.sqrt(2 * sigma) * np.sqrt(direct)))
     order = np.argsort(-sigma, kind="stable")
     directions = right.T[matrix.backend.asarray(order)]
-    return Spectrum(sigma[order], directions, errors[order], "randomized", precision)
+    tail = tail_by_trace(matrix, request, sigma, doubt)
+    return Spectrum(sigma[order], directions, errors[order], tail, leak, "randomized", precision)

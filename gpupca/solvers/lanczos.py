@@ -16,9 +16,11 @@ from ..backends.algebra import cholesky_basis, descending_eigh, orthonormal, ran
 from ..backends.base import EPS, FLOAT64, Vector
 from ..backends.threads import blas_threads
 from ..data.centred import CentredMatrix
+from . import estimate
 from .estimate import root_error
 from .krylov_errors import is_hopeless
 from .spectrum import Request, Spectrum
+from .tail import tail_by_trace
 
 WIDTH = 4
 _MOST_PASSES = 4000
@@ -68,10 +70,15 @@ def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | 
             elif (2 * rounding > allowed).any() or (spreads <= allowed).any():
                 break
             elif (_RESOLUTION * residuals <= spreads).all():
+                leak = estimate.leak(sigma, root_error(sigma, residuals), values[k] ** 0.5)
+                doubt = math.hypot(leak, rounding.sum() ** 0.5)
+                tail = tail_by_trace(matrix, request, sigma * unit, doubt * unit)
+                if not request.contract.holds_tail(tail, sigma[0] * unit):
+                    break
                 found = space.vectors(k)
                 found = orthonormal(first(found / unit, FLOAT64)) if wide else found
                 errors = root_error(sigma, residuals + rounding)
-                return Spectrum(sigma * unit, found.T, errors * unit, "randomized", FLOAT64)
+                return Spectrum(sigma * unit, found.T, errors * unit, tail, solver="randomized")
     raise NeedsWideBlockError
 
 

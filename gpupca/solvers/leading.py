@@ -11,7 +11,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import column_norms, descending_eigh, orthonormal, random_block
-from ..backends.base import Array, Vector
+from ..backends.base import EPS, FLOAT64, Array, Vector
 from .spectrum import Request
 
 # Costs in products of the matrix with one vector, per unit of its order and of the block's width.
@@ -21,7 +21,7 @@ _LARGEST_GROWTH = math.log(1e9)
 
 
 def leading_eigenpairs(matrix: Array, request: Request) -> tuple[Vector, Array, Vector] | None:
-    """The k eigenvalues, eigenvectors and residuals, or None where a full `eigh` is faster."""
+    """k + 1 eigenvalues, eigenvectors as rows and residuals, or None if `eigh` is faster."""
     order, k = len(matrix), request.count
     if k is None or order < backend_of(matrix).large_order:
         return None
@@ -35,12 +35,12 @@ def leading_eigenpairs(matrix: Array, request: Request) -> tuple[Vector, Array, 
         values, block, image = _ritz_pairs(matrix, orthonormal(block))
         if not values[k - 1] > values[-1] > 1e-10 * values[0]:
             return None
-        scaled = backend_of(matrix).asarray(values[:k])
-        residuals = column_norms(image[:, :k] - block[:, :k] * scaled)
+        scaled = backend_of(matrix).asarray(values[: k + 1])
+        residuals = column_norms(image[:, : k + 1] - block[:, : k + 1] * scaled)
         sigma = np.sqrt(values[:k])
-        excess = float((residuals / (request.contract.allowance(sigma) * sigma / 4)).max())
+        excess = float((residuals[:k] / (request.contract.allowance(sigma) * sigma / 4)).max())
         if excess <= 1:
-            return values[:k], block[:, :k], residuals
+            return values[: k + 1], block[:, : k + 1].T, residuals + 4 * EPS[FLOAT64] * values[0]
         first, last = (math.acosh(2 * values[i] / values[-1] - 1) for i in (0, k - 1))
         needed = math.ceil(math.log(4 * excess) / last)
         degree = max(1, min(needed, int(_LARGEST_GROWTH / first), 12 if rounds else 6))

@@ -13,6 +13,8 @@ from .spectrum import Request
 
 _TRIVIAL_WORK = 4e6  # multiplications, below which float64 costs less than guessing
 _SAMPLE_VALUES = 2**20
+_VERY_LONG = 1024  # rows for each column, from which a sample's eigenvalues cost 3% of the pass
+_LEAST_TAIL = 1e-3  # the trace is good to about 2e-6, and the tail's norm must be to 1e-3
 
 
 def float32_may_do(matrix: CentredMatrix, request: Request) -> bool:
@@ -39,7 +41,15 @@ def float32_may_do(matrix: CentredMatrix, request: Request) -> bool:
     with blas_threads().single():  # BLAS's threads would spin on into the pass
         count = min(rows // 32, 8 * columns, _SAMPLE_VALUES // columns)
         sample = matrix.sample(max(count, 2 * columns) + 64)
-        return _has_eigenvalues(sample, k, needed, is_long)
+        if not _has_eigenvalues(sample, k, needed, is_long):
+            return False
+        return k == order or length < _VERY_LONG * order or _has_tail(sample, k)
+
+
+def _has_tail(sample: Vector, count: int) -> bool:
+    """Whether the components that are not kept hold enough variance for float32 to measure."""
+    values = np.linalg.eigvalsh(sample.T @ sample)
+    return bool(values[:-count].sum() > _LEAST_TAIL * values.sum())
 
 
 def _has_eigenvalues(sample: Vector, count: int, size: float, thorough: bool) -> bool:

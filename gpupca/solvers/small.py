@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ..backends import CPU
+from ..backends.algebra import right_svd
 from ..backends.base import EPS, FLOAT32, FLOAT64
 from ..data.centred import CentredMatrix
+from ..data.sample import FEW_ROWS
 from .spectrum import Request, Spectrum
 
 _MOST_WORK = 20_000
@@ -19,10 +21,9 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum | None:
         return None
     if request.precision is FLOAT32 or (values := matrix.at_once()) is None:
         return None
-    _, sigma, directions = CPU.svd(values)
-    k = request.kept(sigma)
-    errors = (sigma[:k] + sigma[0] / 4) * (32 * EPS[FLOAT64])
-    return Spectrum(sigma, directions, errors, "svd", FLOAT64)
+    sigma, directions = CPU.svd(values)[1:] if max(matrix.shape) <= FEW_ROWS else right_svd(values)
+    errors = (sigma + sigma[0] / 2) * (32 * EPS[FLOAT64])
+    return request.select(sigma, directions, errors)._replace(solver="svd")
 
 
 def _would_rotate(matrix: CentredMatrix, request: Request) -> bool:

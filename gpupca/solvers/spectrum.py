@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.base import Array, DType, Vector
-from ..contract import Contract
+from ..backends.base import FLOAT64, Array, DType, Vector
+from ..contract import Contract, Tail
+from .estimate import tail_of_values
 
 
 @dataclass(slots=True)
 class Request:
     n_components: int | float | str  # a count, a variance fraction, or "mle"
     limit: int  # min(m, n)
+    rank: int  # the most σ that can be above zero: centring takes one away from the rows
     samples: float  # the total weight
     contract: Contract
     precision: DType | None  # None lets the solver choose
@@ -47,13 +49,41 @@ class Request:
         needed = np.searchsorted(shares, (self.n_components + 4e-15) * shares[-1], "right") + 1
         return min(int(needed), self.limit)
 
+    def select(self, singular_values: Vector, directions: Array, errors: Vector) -> Spectrum:
+        """The answer, from every σ and its error."""
+        k = self.kept(singular_values)
+        tail = Tail()
+        if k < self.rank:
+            rest = slice(k, self.rank)
+            tail = tail_of_values(singular_values[rest], errors[rest])
+        return Spectrum(
+            singular_values, directions, errors[:k], tail._replace(length=self.limit - k)
+        )
+
 
 class Spectrum(NamedTuple):
-    singular_values: Vector  # descending: those kept, or else all of them
-    directions: Array  # rows: one for each value kept, or else all of them
+    singular_values: Vector  # descending: those kept, and perhaps more
+    directions: Array  # rows: one for each value kept, and perhaps more
     errors: Vector  # a cautious estimate of each kept value's absolute error
-    solver: str
-    precision: DType
+    tail: Tail = Tail()
+    leak: float = np.inf  # see `estimate.leak`
+    solver: str = ""
+    precision: DType = FLOAT64
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(len(self.directions) == self.directions.shape[1])
 
     def meets(self, contract: Contract) -> bool:
-        return contract.is_met(self.singular_values[: len(self.errors)], self.errors)
+        sigma = self.singular_values[: len(self.errors)]
+        return contract.is_met(sigma, self.errors) and contract.holds_tail(self.tail, sigma[0])
+
+    def times(self, factor: float) -> Spectrum:
+        """The spectrum of the matrix multiplied by `factor`."""
+        norm, error, length = self.tail
+        return self._replace(
+            singular_values=self.singular_values * factor,
+            errors=self.errors * factor,
+            tail=Tail(norm * factor, error * factor, length),
+            leak=self.leak * factor,
+        )

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host
+from ..backends.algebra import right_svd
 from ..backends.base import EPS, FLOAT64, Array, Vector
-from ..data.gram import Gram
+from ..data.gram import LIKE_TERMS_DRIFT, Gram
 from ..data.summary import Summary
-from .eigen import Decomposition, decompose
-from .estimate import exposure, gram_error, root_error, svd_error
+from .eigen import decompose
+from .estimate import batch_error, exposure, root_error, svd_error
 from .spectrum import Request, Spectrum
 
 _EPS = EPS[FLOAT64]
@@ -26,8 +26,7 @@ def solve(summary: Summary, scale: Vector | None, request: Request) -> Spectrum:
             found = _from_factor(summary, request)
         else:
             found = _from_gram(summary.matrix, summary, request)
-    name = "stream_factor" if summary.factored else "stream_gram"
-    return Spectrum(found.singular_values, found.directions, found.errors, name, FLOAT64)
+    return found._replace(solver="stream_factor" if summary.factored else "stream_gram")
 
 
 def _scaled(summary: Summary, scale: Vector) -> Summary:
@@ -39,27 +38,30 @@ def _scaled(summary: Summary, scale: Vector) -> Summary:
     return summary._replace(matrix=matrix, scatter=scatter, noise=noise)
 
 
-def _from_gram(matrix: Array, summary: Summary, request: Request) -> Decomposition:
-    forming = float((summary.noise / np.where(summary.scatter, summary.scatter, np.inf)).max())
-    adding = summary.depth**0.5 / 2 + summary.factored * (4 + summary.depth**0.5)
-    # The noise already holds each batch's drift and bias.
-    return decompose(Gram(matrix, summary.scatter, 0.0, _EPS * (forming + adding)), request)
+def _from_gram(matrix: Array, summary: Summary, request: Request) -> Spectrum:
+    adding = 1 + summary.depth**0.5 / 2 + summary.factored * (4 + summary.depth**0.5)
+    shared = _EPS * LIKE_TERMS_DRIFT * summary.factored
+    noise = 2 * _EPS * summary.noise
+    gram = Gram(matrix, summary.scatter, _EPS * adding, shared=shared, noise=noise)
+    found = decompose(gram, request)
+    if not (found.meets(request.contract) or summary.factored or found.is_whole):
+        found = decompose(gram, request, whole=True)
+    drift = summary.drift * found.singular_values[: len(found.errors)]
+    return found._replace(errors=found.errors + drift)
 
 
-def _from_factor(summary: Summary, request: Request) -> Decomposition:
+def _from_factor(summary: Summary, request: Request) -> Spectrum:
     factor, backend = summary.matrix, backend_of(summary.matrix)
     columns = factor.shape[1]
     if request.count and 4 * request.count <= columns <= len(factor):
         # A few large components survive squaring, and then come far sooner than from an SVD.
         found = _from_gram(factor.T @ factor, summary, request)
-        if found.meets(request):
+        if found.meets(request.contract):
             return found
     if (missing := request.limit - len(factor)) > 0:
         factor = backend.xp.concatenate([factor, backend.xp.zeros((missing, columns))])
-    _, values, directions = backend.svd(factor)
-    sigma = host(values)
-    k = request.kept(sigma)
-    return Decomposition(sigma, directions, _factor_errors(summary, sigma[:k], directions[:k]))
+    sigma, directions = right_svd(factor)
+    return request.select(sigma, directions, _factor_errors(summary, sigma, directions))
 
 
 def _factor_errors(summary: Summary, sigma: Vector, directions: Array) -> Vector:
@@ -67,7 +69,7 @@ def _factor_errors(summary: Summary, sigma: Vector, directions: Array) -> Vector
     size = float(sigma[0]) or 1.0
     unit, shares = sigma / size, summary.scatter / size / size
     exposures = exposure(directions, summary.noise / size / size)
-    squaring = root_error(unit, gram_error(unit**2, exposures, _EPS))
+    squaring = root_error(unit, batch_error(2 * _EPS * exposures, unit**2))
     merging = (2 + summary.depth**0.5) * (np.sqrt(exposure(directions, shares)) + 2 * unit)
     errors: Vector = size * (squaring + _EPS * (merging + np.sqrt(shares.sum()) / 4))
-    return errors + svd_error(sigma, len(shares))
+    return errors + summary.drift * sigma + svd_error(sigma, len(shares))
