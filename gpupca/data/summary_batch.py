@@ -39,7 +39,7 @@ def factor_accuracy(stored: DType, precision: DType | None, tol: float | None) -
     """
     if (precision or result_dtype(stored)) != FLOAT64:
         return None
-    return Contract.of(FLOAT64, tol).relative
+    return min(Contract.of(FLOAT64, tol).relative, FLOAT32_SHARE)
 
 
 def require_room(backend: Backend, columns: int, factored: bool) -> None:
