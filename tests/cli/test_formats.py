@@ -37,6 +37,9 @@ WRITERS = {
     "pandas, Parquet": lambda X, path: pd.DataFrame(
         X, pd.Index(np.arange(8) ** 2, name="id"), list("abc")
     ).to_parquet(path),
+    "pandas, two levels": lambda X, path: pd.DataFrame(
+        X, pd.MultiIndex.from_product([[1, 2], [5, 6, 7, 8]])
+    ).to_csv(path),
     "Polars": lambda X, path: pl.DataFrame(X).write_csv(path),
     "savetxt": lambda X, path: np.savetxt(path, X),
     "savetxt, names": lambda X, path: np.savetxt(path, X, header="a b c"),
@@ -67,10 +70,17 @@ def test_a_workbook_of_several_sheets_needs_a_choice(fits, refused):
     with pd.ExcelWriter("t.xlsx", engine="openpyxl") as book:
         frame[:3].to_excel(book, sheet_name="draft", index=False)
         frame.to_excel(book, sheet_name="final", index=False, startrow=2, startcol=1)
-    assert "--sheet with data: draft, final" in refused("fit", "t.xlsx")
+    assert "--sheet of numbers among draft, final" in refused("fit", "t.xlsx")
     (fit,) = fits("t.xlsx", "--sheet", "final")
     assert fit["columns"] == ["2019", "2020"]
     assert fit["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+
+
+def test_a_sheet_of_notes_is_passed_over(fits):
+    with pd.ExcelWriter("t.xlsx", engine="openpyxl") as book:
+        pd.DataFrame({"Read me": ["Measured in", 2021]}).to_excel(book, sheet_name="a", index=False)
+        pd.read_csv("five.csv").to_excel(book, sheet_name="b", index=False)
+    assert fits("t.xlsx")[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
 
 
 def test_a_parquet_folder_is_read_in_order_without_its_partitions(fits, capsys):

@@ -109,6 +109,12 @@ def test_names_that_may_be_data_are_refused_until_they_are_settled(fits, refused
     assert [fits("t.csv", "--header-row", row)[0]["n_samples"] for row in "10"] == [5, 6]
 
 
+def test_a_second_row_of_names_and_two_counted_columns_are_refused(refused):
+    years = RATES.replace("\nA", "\nyear,2019,2020,2019\nA")
+    assert "add --header-row 2, or --header-row 1 if it is data" in refused("fit", save(years))
+    assert "row 1 (0, 1, ...) may be names" in refused("fit", save("0,1\n3,1\n4,3\n5,3\n"))
+
+
 @pytest.mark.parametrize("later", ["f;3;1\n", "f\t3\t1\n", "f;3,5;1\n"])
 @pytest.mark.parametrize("count", [1, 900])
 def test_a_change_of_separator_is_refused(fits, refused, later, count):

@@ -75,6 +75,10 @@ SAME = {
     "percent": render(number=lambda value: f"{value}%"),
     "dollars": render(number=lambda value: f"${value:,}".replace("$-", "-$")),
     "accounts": render(number=lambda value: f"${value:,}" if value > 0 else f"(${-value})"),
+    "negatives in brackets": CLEAN.replace("-0.5", "(0.5)"),
+    "trailing minus": CLEAN.replace("-0.5", "0.5-"),
+    "full width": CLEAN.replace("-0.5", "－０．５"),
+    "numbered columns": f"{HEADER}\n(1),(2),(3),(4)\n{BODY}",
     "euros": render(";", lambda value: grouped(".", ",")(value) + "\u00a0€"),
     "crlf": render(end="\r\n"),
     "cr": render(end="\r"),
@@ -129,6 +133,14 @@ def test_every_form_reads_the_same(opened, monkeypatch, form, by_arrow):
 def test_encodings_are_detected(opened, encoding, label):
     people = [*LABELS[:4], label]
     assert labels(opened(render(labels=people).encode(encoding))) == people
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp949"])
+def test_detection_on_a_block_that_ends_inside_a_letter(opened, monkeypatch, encoding):
+    people = ["서울특별시", "부산광역시", "대구", "인천", "제주도"]
+    for size in range(60, 80):
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 8 * size)
+        assert labels(opened(render(labels=people).encode(encoding))) == people
 
 
 def test_a_late_accent_sets_the_encoding(opened, monkeypatch):
@@ -223,6 +235,9 @@ def test_a_decimal_mark_first_seen_in_a_later_block(opened, monkeypatch):
         (",,5\n7,3,4\n3,1,9\n5,2,1\n", ["x0", "x1", "x2"], 4),
         ("Ann,7,3\nBo,3,1\n", ["x0", "x1", "x2"], 2),
         ("city,2019,2020\nA,7,3\nB,3,1\n", ["city", "2019", "2020"], 2),
+        ("Title\nn,a,a,a\nA,1,2,3\nB,2,1,5\n", ["n", "a", "a (2)", "a (3)"], 2),
+        ("Samples,2\nRate,10\n\nt,x\n1,2\n2,5\n", ["t", "x"], 2),
+        ('"1" "2"\n"1" .5 .2\n"2" .1 .7\n', ["column 1", "1", "2"], 2),
         ("0,1,2\n7,3,4\n3,1,9\n", ["0", "1", "2"], 2),
         ('"a","b"\n"r1",7,3\n"r2",3,1\n', ["column 1", "a", "b"], 2),
         ('a,a," b\nc "\n7,3,4\n3,1,9\n', ["a", "a (2)", "b c"], 2),

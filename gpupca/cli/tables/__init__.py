@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import stat
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ def open_table(path: Path, dialect: Dialect) -> Table:
     """Open `path` by what it holds, whatever its extension."""
     if path.is_dir():
         return ParquetTable(path, dialect)
-    if not stat.S_ISREG(path.stat().st_mode):
+    if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a pipe or a device: give a saved file")
     with path.open("rb") as file:
         magic = file.read(6)

@@ -12,7 +12,7 @@ import pyarrow as pa
 BLOCK_BYTES = 1 << 23  # the first is an eighth of that, because it is read twice
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # A table has few words. Given every code page to choose from, a detector takes Spanish for Thai.
-_KNOWN = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
+_KNOWN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 _ASCII_SUPERSETS = {"ascii", "utf-8", "cp949", "cp1252", "iso8859-1"}
 
 
@@ -31,14 +31,14 @@ class Blocks:
         if rest:
             yield rest + b"\n"
 
-    def first_lines(self, count: int) -> list[str]:
-        """So many lines, or as few as five if they are very long."""
+    def first_lines(self, count: int, titles: int) -> list[str]:
+        """The `titles` and so many more lines, or as few as five if they are very long."""
         lines: list[bytes] = []
         for block in self:
-            if len(lines := lines + block.splitlines(keepends=True)) > 4:
+            if len(lines := lines + block.splitlines(keepends=True)) > titles + 4:
                 break
         count = min(count, 5 + (1 << 20) // max(map(len, lines[:count]), default=1))
-        return [line.decode() for line in lines[:count]]
+        return [line.decode() for line in lines[: titles + count]]
 
     def _in_utf8(self) -> Iterator[bytes]:
         path, text = self._path, self._text

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gpupca.cli.tables.numbers import parse
 
+TEXT = pa.string(), pa.large_string()
 _CELLS_PER_BATCH = 256
 
 
@@ -37,7 +38,7 @@ class Census:
                 self.numbers[name] += weight
 
     def update(self, name: str, column: pa.ChunkedArray) -> None:
-        if column.type in (pa.string(), pa.large_string()):
+        if column.type in TEXT:
             # Blanks go first, so that a sparse column's few values are seen.
             filled = as_text(column.filter(pc.binary_length(column).cast(pa.bool_())))
             step = max(len(filled) // _CELLS_PER_BATCH, 1)

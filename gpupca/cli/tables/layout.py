@@ -6,12 +6,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile, zip_longest
 
 from gpupca.cli.tables.numbers import count_numbers, is_number, is_text, parse
 
 Row = Sequence[str]
 _SEPARATORS = ",;\t| "
+_YEAR = re.compile("(19|20)[0-9]{2}").fullmatch
 _COLUMNS_EXAMINED = 64
 
 
@@ -47,38 +48,35 @@ def find_header(rows: Sequence[Row]) -> int:
     """
     rows = [[cell.strip() for cell in row[:_COLUMNS_EXAMINED]] for row in rows]
     variety = [sum(is_text(cell) or is_number(cell) for cell in set(row)) for row in rows]
-    body = [
-        r
-        for r, n in zip(rows, variety, strict=True)
-        if 2 * n > max(variety) or count_numbers(r) > 1
-    ]
-    columns = (
-        [c for r in body[len(body) // 2 :] for c in r[j : j + 1]] for j in range(_COLUMNS_EXAMINED)
-    )
+    fewest = max(variety) / 2
+    body = [r for r, n in zip(rows, variety, strict=True) if n > fewest or count_numbers(r) > 1]
+    columns = zip_longest(*body[len(body) // 2 :], fillvalue="")
     numeric = [j for j, cells in enumerate(columns) if _is_data(cells, 0)]
     picked = [[row[j] if j < len(row) else "" for j in numeric] for row in rows]
     first = next((i for i, cells in enumerate(picked) if _is_data(cells, len(numeric) / 2)), None)
     if first is None:
         return variety.index(max(variety)) + 1
+    row, *below = filter(any, rows[first:])
+    corner = len(list(takewhile("".__eq__, picked[first]))) if not row[0] else 0
+    cells, *others = (cells[corner:] for cells in picked[first:] if any(cells))
     # Where spaces separate, a title may have more words than the table has columns.
     most = max(map(len, rows[first:])) + 1
-    header = max(range(first), key=lambda i: variety[i] * (variety[i] <= most), default=first)
+    merits = [(n * (n <= most), not count_numbers(rows[i])) for i, n in enumerate(variety[:first])]
+    header = merits.index(max(merits)) if merits else first
     # R leaves out the cell above the row names, so the names may fall one short.
     named = sum(map(bool, picked[header])) >= len(numeric) // 2 and any(map(is_text, rows[header]))
-    if header < first and named and 2 * variety[header] > max(variety[first:]):
+    is_full = len(rows[header]) == len(row) and all(map(is_text, picked[header]))
+    if header < first and named and (is_full or 2 * variety[header] > max(variety[first:])):
+        if cells[1:] and others and all(map(_YEAR, cells)) and not any(map(_YEAR, others[0])):
+            raise _doubt(cells, first + 1, f"{header + 1} if it is data")
         return header + 1
-    row, below = rows[first], [row for row in rows[first + 1 :] if any(row)]
-    labels = [other[0] for other in below]
-    is_indexed = labels == [str(i) for i in range(len(labels))] or all(map(is_text, labels))
+    labels, counting = [other[0] for other in below], [str(i) for i in range(len(below) + 1)]
+    is_indexed = labels in (counting[:-1], counting[1:]) or all(map(is_text, labels))
     # pandas and R put no name above the row labels.
     nameless = not row[0] or all(len(other) == len(row) + 1 for other in below)
-    if any(map(is_text, picked[first])) or (below and is_indexed and nameless):
+    if any(map(is_text, cells)) or (below and is_indexed and nameless):
         return first + 1
-    start = 1 if not row[0] and numeric[0] == 0 else 0
-    cells, *others = (cells[start:] for cells in picked[first:] if any(cells))
-    if others and _are_names(cells, others, len(cells) < len(row), first + 1):
-        return first + 1
-    return 0
+    return first + 1 if others and _are_names(cells, others, cells != row, first + 1) else 0
 
 
 def column_names(header: Row | None, body: Sequence[Row]) -> Row:
@@ -103,21 +101,23 @@ def _are_names(cells: Row, others: Sequence[Row], labelled: bool, number: int) -
         return False
     steps, rest = _steps(cells), [c.lstrip("-") for row in others for c in row if is_number(c)]
     ordered = _is_ordered(steps) and steps != _steps(others[0])
-    years = [all(re.fullmatch("(19|20)[0-9]{2}", c) for c in row) for row in (cells, others[0])]
+    years = ordered and all(map(_YEAR, cells)) and not all(map(_YEAR, others[0]))
     whole = all(map(str.isdecimal, cells)) and 2 * sum(map(str.isdecimal, rest)) < len(rest)
     counting = cells == [str(i) for i in range(len(cells))]  # as pandas names them
-    if (ordered and years == [True, False]) or (counting and (whole or (ordered and steps[1:]))):
+    if years or (counting and (whole or (ordered and steps[1:]))):
         return True
-    even = ordered and len(steps) > 1 and len(set(steps)) == 1
+    even = ordered and (counting or (len(steps) > 1 and len(set(steps)) == 1))
     # A long row of data is rarely ordered by chance, unless the other rows are too.
     ordered = ordered and 2 * sum(_is_ordered(_steps(row)) for row in others) < len(others)
     apart = sum(map(_is_apart, cells, zip(*others, strict=True)))
     if whole or even or (ordered and len(cells) > (2 if labelled else 4)) or 2 * apart > len(cells):
-        raise ValueError(
-            f"row {number} ({', '.join(cells[:3])}, ...) may be names or data: "
-            f"add --header-row {number}, or --header-row 0 if the file has no names"
-        )
+        raise _doubt(cells, number, "0 if the file has no names")
     return False
+
+
+def _doubt(cells: Row, number: int, otherwise: str) -> ValueError:
+    row = f"row {number} ({', '.join(cells[:3])}, ...) may be names or data"
+    return ValueError(f"{row}: add --header-row {number}, or --header-row {otherwise}")
 
 
 def _is_apart(cell: str, column: Row) -> bool:

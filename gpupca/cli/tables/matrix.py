@@ -43,9 +43,8 @@ class MatrixTable(Table):
         for start in range(0, len(X), step := max(BATCH_CELLS // X.shape[1], 1)):
             part = X[start : start + step].astype(X.dtype.newbyteorder("="), copy=False)
             rows, self._share_read = np.arange(len(part)) + start, (start + len(part)) / len(X)
-            cells = (
-                part[:, position[n]] if n in position else self._row_names[rows] for n in labels
-            )
+            named = self._row_names[start : start + step]
+            cells = (part[:, position[name]] if name in position else named for name in labels)
             columns = (pa.chunked_array([pa.array(c, from_pandas=True)]) for c in cells)
             values = self.numbers.without_codes(np.asarray(part[:, chosen], kind))
             yield Batch(values, dict(zip(labels, columns, strict=True)), rows + 1)
@@ -64,12 +63,8 @@ def transposed(table: Table, dialect: Dialect, excluded: Names, keep_first: bool
     batches = list(table.batches(samples, keys, strict=False))
     table.refuse_bad_cells()
     X = np.vstack([batch.values for batch in batches]).T
-    if (
-        samples
-        and table.has_names
-        and not (keys or keep_first)
-        and len({*X[0][X[0] % 1 == 0]}) == len(X.T)
-    ):
+    may_have_key = samples and table.has_names and not (keys or keep_first)
+    if may_have_key and len({*X[0][X[0] % 1 == 0]}) == X.shape[1]:  # distinct whole numbers
         raise ValueError(
             f"{table.path}: column 1 may name the features or be a sample: "
             f"add --exclude {shlex.quote(samples[0])} if it names them, or else --keep-rows 1"

@@ -28,11 +28,10 @@ def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _ONE_GROUP = {mark: re.compile(rf"[^0-9.,]*[1-9]\d{{0,2}}[{mark}]\d{{3}}\D*") for mark in ".,"}
-_DEBT = re.compile(rf"\((?=.*(?:{_CURRENCY}))(.*)\)")  # as accountants write it: ($5.00)
-_GAP = re.compile(
-    r"[-–—.*?…]*|(?i:n\.?a\.?|n/a|<na>|null|none|missing)|\\N"
-    r"|#(?:N/A|DIV/0!|VALUE!|NUM!|NULL!|REF!|NAME\?)"
-)
+_DEBT = re.compile(r"\((?!\d\d?\))(.*)\)|(.*\d)-")  # (5.00) or 5.00-, but (5) may be a footnote
+_FULL_WIDTH = str.maketrans("．，－％", ".,-%")
+_ERROR = r"#(?:N/A|DIV/0!|VALUE!|NUM!|NULL!|REF!|NAME\?)"  # of a spreadsheet
+_GAP = re.compile(rf"[-–—.*?…]*|(?i:n\.?a\.?|n/a|<na>|null|none|missing)|\\N|{_ERROR}")
 # Quotes stay on a cell that has a space between the separator and its opening quote.
 _PADDING = ' \t\r\n\u00a0\u3000"'
 
@@ -44,9 +43,9 @@ def parse(cell: str, decimals: str = ".,") -> float | None:
             return float(cell)
         except ValueError:
             pass
-    cell = cell.strip(_PADDING)
+    cell = cell.strip(_PADDING) if cell.isascii() else cell.strip(_PADDING).translate(_FULL_WIDTH)
     if debt := _DEBT.fullmatch(cell):
-        cell = f"-{debt[1]}"
+        cell = f"-{debt[1] or debt[2]}"
     for decimal in decimals or ("" if {*cell} & {*".,"} else "."):
         if found := _NUMBER[decimal].fullmatch(cell):
             value = float(re.sub(rf"[^-+\deE{decimal}]", "", found[2]).replace(",", "."))
@@ -72,8 +71,7 @@ class NumberReader:
     def __init__(self, na: Sequence[str], decimal: str | None, separator: str = ",") -> None:
         self.decimal = decimal
         self.customary = False  # whether 1,395 is a count by custom rather than by proof
-        self._separator = separator
-        self._na = [mark.strip(_PADDING) for mark in na]
+        self._separator, self._na = separator, [mark.strip(_PADDING) for mark in na]
         self.gap_marks = {"", "NA", "N/A", "NULL", "null", ".", "-", "?", "\\N", *self._na}
 
     def blanked(self, cells: list[str]) -> list[str]:
@@ -154,7 +152,5 @@ def _count_with(mark: str, column: Collection[str]) -> str | None:
     """A cell such as 1,395, if all with `mark` are like it and the rest are like 869, not 1395."""
     marked = [cell for cell in column if mark in cell]
     wholes = filter(None, (re.fullmatch(r"[^\d.,]*(\d+)\D*", cell) for cell in column))
-    is_count = max((len(whole[1]) for whole in wholes), default=0) == 3
-    return (
-        marked[0] if marked and is_count and all(map(_ONE_GROUP[mark].fullmatch, marked)) else None
-    )
+    is_count = marked and max((len(whole[1]) for whole in wholes), default=0) == 3
+    return marked[0] if is_count and all(map(_ONE_GROUP[mark].fullmatch, marked)) else None

@@ -70,17 +70,13 @@ class ParquetTable(Table):
 
 def _embedding_length(column: pa.ChunkedArray) -> int:
     """How many numbers each cell holds, or 0 if the column is not one of embeddings."""
-    if not (
-        pa.types.is_nested(column.type)
-        and holds_numbers(kind := getattr(column.type, "value_type", pa.null()))
-    ):
+    kind = getattr(column.type, "value_type", pa.null())
+    if not (pa.types.is_nested(column.type) and holds_numbers(kind)):
         return 0
-    lengths = Counter(filter(None, pc.list_value_length(column).to_pylist()))
-    length = max(lengths, key=lengths.__getitem__, default=0)
+    lengths = Counter(filter(None, pc.list_value_length(column).to_pylist())) or Counter([0])
+    ((length, count),) = lengths.most_common(1)
     # Lists of integers that vary in length at all are tags or tokens.
-    regular = lengths[length] / max(lengths.total(), 1) >= (
-        0.51 if pa.types.is_floating(kind) else 1
-    )
+    regular = 2 * count > lengths.total() if pa.types.is_floating(kind) else len(lengths) == 1
     return int(length) if regular and length > 1 else 0
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpupca.cli.tables.columns import Census, as_matrix, as_text, holds_numbers
+from gpupca.cli.tables.columns import TEXT, Census, as_matrix, as_text, holds_numbers
 from gpupca.cli.tables.names import Names, clipped, listed, tidy, unique
 from gpupca.cli.tables.numbers import NumberReader
 from gpupca.data.progress import Progress
@@ -100,9 +100,7 @@ class Table(ABC):
         elif all(map(holds_numbers, {*(chosen := cells.select(numeric)).schema.types})):
             values = self.numbers.without_codes(as_matrix(chosen))
         else:
-            texts = (
-                as_text(c) for c in chosen.columns if c.type in (pa.string(), pa.large_string())
-            )
+            texts = (as_text(column) for column in chosen.columns if column.type in TEXT)
             self.numbers.learn(column.unique().to_pylist() for column in texts)
             values = np.hstack([self._values(name, cells[name]) for name in numeric])
         return Batch(values, {n: cells[n] for n in labels}, rows, lambda i, name: cells[name][i])

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from gpupca.cli.tables import layout
@@ -33,7 +34,7 @@ class TextTable(Table):
 
     def __init__(self, path: Path, dialect: Dialect, text: str | None = None) -> None:
         self._blocks, self._dialect = Blocks(path, dialect.encoding, text), dialect
-        lines = self._blocks.first_lines(_TOP_ROWS + (dialect.header_row or 0))
+        lines = self._blocks.first_lines(_TOP_ROWS, dialect.header_row or 0)
         self._separator = dialect.separator or layout.find_separator([s[:5000] for s in lines])
         if any(line.count(self._separator) >= MOST_COLUMNS for line in lines):
             raise ValueError(f"{path} has over {MOST_COLUMNS:,} cells in a row: save it as .npy")
@@ -112,7 +113,8 @@ class TextTable(Table):
         rows = np.arange(len(cells)) + self._next_row
         batch = self._batch(cells, rows, numeric, labels)
         # Arrow gives a blank line the cells of a row of gaps.
-        if np.isnan(batch.values).all(axis=1).any() and b"" in (lines := block.splitlines()):
+        blanks = all(pc.min(pc.binary_length(cells[name])).as_py() == 0 for name in labels)
+        if blanks and np.isnan(batch.values).all(1).any() and b"" in (lines := block.splitlines()):
             if len(lines) != len(rows) or not any(filled := [bool(line) for line in lines]):
                 return None
             self.blank_lines += filled.count(False)
@@ -151,7 +153,8 @@ class TextTable(Table):
         """Skip a remark, and refuse a row whose cells may be under the wrong names."""
         width, where = len(self.names) - len(self.filler), f"{self.path}, row {number}"
         is_long, is_short = any(map(str.strip, row[len(self.names) :])), len(row) < width
-        if (is_long or is_short) and (row[0].startswith("#") or not count_numbers(row)):
+        is_remark = row[0].startswith("#") or (number == 1 and any(map(is_text, row[1:])))
+        if (is_long or is_short) and (is_remark or not count_numbers(row)):
             if other := layout.other_separator(self._separator, row, width):
                 raise ValueError(
                     f"{where}: the separator changes from {self._separator!r} to {other!r}: save "

@@ -7,9 +7,10 @@ import io
 from dataclasses import replace
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from gpupca.cli.tables.names import listed
+from gpupca.cli.tables.numbers import count_numbers
 from gpupca.cli.tables.table import Dialect
 from gpupca.cli.tables.text import TextTable
 
@@ -21,16 +22,17 @@ def open_workbook(path: Path, dialect: Dialect) -> TextTable:
             CalamineWorkbook.from_filelike(file) as book,
         ):
             names = [name for name in book.sheet_names if dialect.sheet in (None, name)]
-            found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-            sheets = [sheet for sheet in found if sheet.height]
-            if len(sheets) != 1:
-                raise ValueError(f"{path}: choose a --sheet with data: {listed(book.sheet_names)}")
-            rows = sheets[0].to_python(skip_empty_area=False)
+            sheets = [_rows(book.get_sheet_by_name(n, load_merged_cells=False)) for n in names]
     except CalamineError:
         raise ValueError(f"{path} is an archive, or a damaged workbook: save it as CSV") from None
-    text = io.StringIO()
-    # A workbook stores 2019 as a float.
-    csv.writer(text).writerows(
-        [str(c).removesuffix(".0") if isinstance(c, float) else c for c in row] for row in rows
-    )
+    # A sheet of notes has no two rows of numbers.
+    tables = [rows for rows in sheets if sum(count_numbers(row) > 0 for row in rows[:1000]) > 1]
+    if len(tables) != 1:
+        raise ValueError(f"{path}: choose a --sheet of numbers among {listed(book.sheet_names)}")
+    csv.writer(text := io.StringIO()).writerows(tables[0])
     return TextTable(path, replace(dialect, separator=",", encoding="utf-8"), text.getvalue())
+
+
+def _rows(sheet: CalamineSheet) -> list[list[str]]:
+    rows = sheet.to_python(skip_empty_area=False)  # in which 2019 is a float
+    return [[str(c).removesuffix(".0" if isinstance(c, float) else "") for c in r] for r in rows]

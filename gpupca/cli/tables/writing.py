@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -41,13 +42,11 @@ def write_text(
         table = _as_table(batch, names)
         columns = [c if holds_numbers(c.type) else _inert(as_text(c)) for c in table.columns]
         header = _inert(pa.array(table.column_names)).to_pylist()
-        sink = pa.BufferOutputStream()
         options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=separator)
-        pyarrow.csv.write_csv(pa.Table.from_arrays(columns, header), sink, options)
-        text = sink.getvalue().to_pybytes()
-        if index == 0 and not text.isascii():
+        pyarrow.csv.write_csv(pa.Table.from_arrays(columns, header), sink := io.BytesIO(), options)
+        if index == 0 and not sink.getvalue().isascii():
             file.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
-        file.write(text)
+        file.write(sink.getbuffer())
 
 
 def _inert(cells: pa.Array) -> pa.Array:
