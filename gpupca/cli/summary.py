@@ -104,11 +104,13 @@ def as_json(table: Table, reading: Reading, fits: Fits) -> str:
             "rows_dropped": reading.groups[key].rows_dropped + skipped,
             "explained_variance": _finite(model.explained_variance),
             "explained_variance_ratio": _finite(model.explained_variance_ratio),
-            "components": model.components.tolist(),
+            "components": list(model.components),
         }
         for key, model in fits.models.items()
     ]
-    return json.dumps({"fits": records, "rows": _row_counts(table, reading, fits)})
+    # Components become Python floats one at a time: all at once, they take four times the memory.
+    result = {"fits": records, "rows": _row_counts(table, reading, fits)}
+    return json.dumps(result, default=lambda component: component.tolist())
 
 
 def _finite(values: Any) -> list[float | None]:

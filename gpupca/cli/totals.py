@@ -85,7 +85,7 @@ class Totals:
         return None
 
     def _end(self, batch: Batch, place: int) -> _End:
-        cells = {name: tidy(batch.labels[name][place].as_py() or "") for name in self.labels}
+        cells = {n: tidy(str(batch.labels[n][place].as_py() or "")) for n in self.labels}
         named = [
             cell
             for name, cell in cells.items()

@@ -59,9 +59,10 @@ def test_default_output_of_other_programs(fits, writer, X):
     assert fit["explained_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[::-1])
 
 
-def test_polish_names_point_to_the_encoding(run):
+def test_polish_names_point_to_the_encoding(run, refused):
     Path("t.csv").write_text(FIVE.replace("x,y", "długość,wysokość"), "cp1250")
     assert "--encoding" in run("fit", "t.csv")
+    assert "--encoding" in refused("fit", "t.csv", "--columns", "długość")
     assert "długość, wysokość" in run("fit", "t.csv", "--encoding", "cp1250")
 
 
@@ -122,7 +123,7 @@ GENES = "gene,a,b,c,d,e\nx,1,3,4,5,7\ny,3,1,3,3,5\n"
     [
         (GENES, []),
         (GENES.replace("gene", ""), []),
-        (GENES + "z,9,0,2,2,1\n", ["--exclude", "z"]),
+        (GENES.replace("x,", "z,9,0,2,2,1\nx,"), ["--exclude", "z"]),
         (GENES + "z,9,0,2,2,1\n", ["--skip-rows", "4"]),
         (GENES + ",,,,,\nSource: us\n", []),
         ("gene,kind,bp,a,b,c,d,e\nx,k,90,1,3,4,5,7\ny,k,80,3,1,3,3,5\n", ["--exclude", "bp"]),

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +78,16 @@ def test_a_late_error_leaves_the_old_output(run, refused, monkeypatch):
     run("fit", "five.csv", "--model", "m.npz", "--scores", "s.csv")
     Path("t.csv").write_text(FIVE + "f,1,2\n" * 200 + "g,oops,2\n")
     assert "row 207" in refused("transform", "m.npz", "t.csv", "-o", "s.csv")
+
+
+def test_an_archive_of_groups_from_the_first_release(run):
+    """Fitted with `--group-by group -k 2 --scale`. Each group's own model is the reference."""
+    archive = Path(__file__).parents[1] / "data" / "groups_v1.npz"
+    with zipfile.ZipFile(archive) as files:
+        groups = json.loads(files.read("gpupca-fit.json"))["groups"]
+        models = [gpupca.load(files.extract(f"{i}.npz")) for i in range(len(groups))]
+    Path("t.csv").write_text("group,a,b,c,d,e\n" + "".join(f"{g},3,1,4,1,5\n" for g in groups))
+    run("transform", str(archive), "t.csv", "-o", "s.npy")
+    expected = [model.transform([[3, 1, 4, 1, 5]])[0] for model in models]
+    assert np.shape(expected) == (len(groups), 2) != (1, 2)
+    np.testing.assert_allclose(np.load("s.npy"), expected)

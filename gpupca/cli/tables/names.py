@@ -58,7 +58,8 @@ class NameFinder:
             return found[0]
         if found:
             raise ValueError(f"{typed!r} could be any of {listed(found)}: type one exactly")
-        raise ValueError(f"no column {typed!r}: {self._suggestion(_key(typed))}")
+        hint = "" if typed.isascii() else " (if names are garbled, add --encoding)"
+        raise ValueError(f"no column {typed!r}: {self._suggestion(_key(typed))}{hint}")
 
     def many(self, arguments: Iterable[str]) -> list[str]:
         """The columns in `arguments`, each a name or several with commas between, once each."""

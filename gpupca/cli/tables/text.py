@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -24,7 +23,7 @@ from gpupca.cli.tables.table import Batch, Dialect, Table
 
 MOST_COLUMNS = 1_000_000
 _MOST_ARROW_COLUMNS = 10_000  # Arrow takes 5 kB for each
-_CELLS_AT_ONCE = 1 << 19  # as Python strings, of about 60 bytes each
+_CELLS_AT_ONCE = 1 << 18  # as Python strings, of about 60 bytes each
 _TOP_ROWS, _COLUMNS_SAMPLED = 200, 1000
 csv.field_size_limit(2**31 - 1)  # a label may be a whole document
 
@@ -135,7 +134,7 @@ class TextTable(Table):
 
     def _evened(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not a blank line, with its number, and as wide as the names."""
-        width, rows = len(self.names), self._reader(io.StringIO(block.decode(), newline=""), True)
+        width, rows = len(self.names), self._reader(map(bytes.decode, block.splitlines(True)), True)
         try:
             for number, row in enumerate(rows, self._next_row):
                 self._next_row = number + 1

@@ -40,7 +40,11 @@ def write_text(
 ) -> None:
     for index, batch in enumerate(batches):
         table = _as_table(batch, names)
-        columns = [c if holds_numbers(c.type) else _inert(as_text(c)) for c in table.columns]
+        # All the text at once, so that a wide table costs one pass and not thousands.
+        texts = [as_text(c) for c in table.columns if not holds_numbers(c.type)]
+        safe, n = _inert(pa.chunked_array(texts, pa.string()).combine_chunks()), len(table)
+        parts = (safe[start : start + n] for start in itertools.count(0, n))
+        columns = [c if holds_numbers(c.type) else next(parts) for c in table.columns]
         header = _inert(pa.array(table.column_names)).to_pylist()
         options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=separator)
         pyarrow.csv.write_csv(pa.Table.from_arrays(columns, header), sink := io.BytesIO(), options)
