@@ -35,7 +35,8 @@ def gaussian(rows, columns, dtype=FLOAT32):
 def gram_row(columns):
     import cupy.cublas
 
-    from gpupca.backends import cuda_integer, cuda_kernels
+    from gpupca.backends.cuda import integer as cuda_integer
+    from gpupca.backends.cuda import kernels as cuda_kernels
 
     X = gaussian(VALUES // columns, columns)
     wide, shift = X.astype(FLOAT64), Shift(cupy.ones(columns))
@@ -78,7 +79,7 @@ def tile_row(megabytes):
     X = gaussian(VALUES // 128, 128, FLOAT64)
     X[:, 0] = X[:, 1]  # a null component, which takes the rotated pass and so writes tiles
     host = np.resize(gaussian(4099, 256).get(), (VALUES // 256, 256))
-    with mock.patch("gpupca.backends.cuda_device._TILE_BYTES", megabytes << 20):
+    with mock.patch("gpupca.backends.cuda.backend._TILE_BYTES", megabytes << 20):
         on_device = milliseconds(lambda: gpupca.fit(X), 3)
         return [megabytes, on_device, milliseconds(lambda: gpupca.fit(host, 8, device="cuda"), 3)]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from .accumulator import Accumulator
 from .contract import AccuracyWarning
 from .fitting import fit
-from .model import Model, load
-from .report import Report
+from .model.model import Model, load
+from .model.report import Report
+from .stream.accumulator import Accumulator
 
 __version__ = "0.1.0"
 __all__ = ["Accumulator", "AccuracyWarning", "Model", "Report", "fit", "load"]
@@ -18,7 +18,7 @@ __all__ = ["Accumulator", "AccuracyWarning", "Model", "Report", "fit", "load"]
 def __getattr__(name: str) -> Any:
     """Load the faces that need scikit-learn or matplotlib only when they are asked for."""
     if name == "PCA":
-        return import_module(".estimator", __name__).PCA
+        return import_module(".interop.sklearn.pca", __name__).PCA
     if name in ("plot", "breakdown"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from .accumulator import is_read_once, read_stream, solve_stream
-from .data.centred import CentredMatrix
-from .data.columns import grain
-from .data.dask_chunks import is_dask
-from .data.dask_source import open_collection
-from .data.inputs import open_input
-from .data.weights import read_weights
-from .model import Model
+from .matrix.centred import CentredMatrix
+from .matrix.columns import grain
+from .matrix.weights import read_weights
+from .model.model import Model
+from .model.record import Origin, finish
 from .options import Options, read_options
-from .record import Origin, finish
 from .solvers import solve
 from .solvers.spectrum import Spectrum
+from .sources.dask.chunks import is_dask
+from .sources.dask.source import open_collection
+from .sources.opening import open_input
+from .stream.accumulator import is_read_once, read_stream, solve_stream
 
 
 def fit(

@@ -10,7 +10,7 @@ import numpy as np
 
 from .backends.base import FLOAT32, FLOAT64, DType
 from .contract import Contract
-from .data.weights import Weights
+from .matrix.weights import Weights
 from .solvers.spectrum import Request
 
 _SOLVERS = ("auto", "covariance_eigh", "full", "randomized", "arpack")

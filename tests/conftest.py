@@ -10,7 +10,8 @@ import pytest
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is limited too)
 from threadpoolctl import threadpool_limits
 
-from gpupca.backends import available_devices, backend_named, threads
+from gpupca.backends import available_devices, backend_named
+from gpupca.backends.cpu import threads
 
 
 @cache

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .base import Array, Backend
-from .cpu import CPU
-from .cuda import cuda_backend, has_gpu
+from .cpu.backend import CPU
+from .cuda.discovery import cuda_backend, has_gpu
 from .libraries import is_instance, unwrap
 
 __all__ = ["CPU", "available_devices", "backend_named", "backend_of", "to_host"]

@@ -132,7 +132,7 @@ def _from_torch(tensor: Any) -> Array:
 
 
 def _borrow_from_gpu(value: Any, wait: bool = False) -> Array:
-    from .cuda import cuda_backend
+    from .cuda.discovery import cuda_backend
 
     kind, index = value.__dlpack_device__()
     if kind == _DLPACK_ROCM:  # which torch calls "cuda" too

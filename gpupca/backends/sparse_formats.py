@@ -42,9 +42,9 @@ def _is_from(module: str, X: object) -> bool:
 
 def _type_on(backend: Backend) -> Any:
     if backend is CPU:
-        from .sparse_cpu import HostSparse
+        from .cpu.sparse import HostSparse
 
         return HostSparse
-    from .sparse_cuda import DeviceSparse
+    from .cuda.sparse import DeviceSparse
 
     return DeviceSparse

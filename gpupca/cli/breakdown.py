@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpupca.files import replacing
+from gpupca.model.files import replacing
 
 if TYPE_CHECKING:
     from gpupca.breakdown import Curve, Row, Study

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gpupca.cli.tables.writing import SUFFIXES
-from gpupca.files import replacing
+from gpupca.model.files import replacing
 
 _SUFFIXES = {"--scores": SUFFIXES, "--plot": (".png", ".svg", ".pdf", ".jpg", ".jpeg")}
 

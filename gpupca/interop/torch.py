@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..backends.libraries import run_while_compiling, unrecorded
-from ..scoring import check_width
-from . import formulas
+from ..model import formulas
+from ..model.scoring import check_width
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from ..model.model import Model
 
 
 def apply(method: str, model: Model, X: Any) -> Any:

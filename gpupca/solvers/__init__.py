@@ -8,10 +8,13 @@ from dataclasses import replace
 
 from ..backends.base import FLOAT64
 from ..contract import Contract
-from ..data.centred import CentredMatrix
-from . import covariance, full, gram, krylov, lanczos, small
+from ..matrix.centred import CentredMatrix
 from .choice import Problem, choose, gram_bytes, iteration_budget, starts_narrow
+from .direct import small
+from .direct import steps as gram
+from .iteration import krylov, lanczos
 from .spectrum import Request, Spectrum
+from .textbook import covariance, full
 
 
 def solve(matrix: CentredMatrix, request: Request, svd_solver: str) -> Spectrum:

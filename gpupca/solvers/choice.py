@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..backends.sparse_costs import PRODUCT_ENTRY, gram_cost
-from . import lanczos
-from .krylov import block_count, block_width
+from ..backends.cpu.sparse_costs import PRODUCT_ENTRY, gram_cost
+from .iteration import lanczos
+from .iteration.krylov import block_count, block_width
 
 # To converge when σᵢ goes as 1/√i, to the float32 and the float64 contract.
 _TYPICAL_PASSES = {False: 16, True: 25}

@@ -10,7 +10,7 @@ from ..backends import backend_of
 from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from ..contract import Tail
-from ..data.gram import (
+from ..matrix.gram import (
     FLOAT32_SHARE,
     PROBE_MARGIN,
     UNDER_THE_FLOOR,

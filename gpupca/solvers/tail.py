@@ -9,7 +9,7 @@ import numpy as np
 from ..backends.algebra import orthonormal
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from ..contract import Contract, Tail
-from ..data.centred import MOST_CANCELLATION, CentredMatrix
+from ..matrix.centred import MOST_CANCELLATION, CentredMatrix
 from . import estimate
 from .spectrum import Request, Spectrum
 

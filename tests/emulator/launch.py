@@ -90,7 +90,7 @@ class RawKernel:
 @cache
 def _listed():
     """The names of all the kernels in each of the library's sources."""
-    from gpupca.backends.cuda_kernels import instantiations, source
+    from gpupca.backends.cuda.kernels import instantiations, source
 
     files = {}
     for file, name in instantiations():

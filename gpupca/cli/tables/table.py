@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gpupca.cli.tables.columns import TEXT, Census, as_matrix, as_text, holds_numbers
 from gpupca.cli.tables.names import Names, clipped, listed, tidy, unique
 from gpupca.cli.tables.numbers import NumberReader
-from gpupca.data.progress import Progress
+from gpupca.sources.progress import Progress
 
 BATCH_CELLS = 1 << 21
 

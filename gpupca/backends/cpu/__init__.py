@@ -1,0 +1,1 @@
+"""NumPy and SciPy, on every core."""

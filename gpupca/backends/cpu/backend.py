@@ -1,0 +1,135 @@
+"""The NumPy backend: small tiles, one worker and one BLAS thread per core."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
+from ..libraries import is_instance
+from .memory import free_host_bytes
+from .plan import divide
+from .threads import blas_threads, in_parallel
+from .tile import HostTile, Scratch, is_ready
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    xp = np
+    large_order = 384
+
+    def active(self) -> AbstractContextManager[Any]:
+        return np.errstate(all="ignore")  # overflow and NaN are found in the results, and named
+
+    def queue(self) -> object:
+        return self.name
+
+    def holds(self, array: Array) -> bool:
+        return isinstance(array, np.ndarray)
+
+    def asarray(self, array: Array, dtype: DTypeLike | None = None) -> Array:
+        if not isinstance(array, (np.ndarray, np.generic)):
+            with array.device:
+                array = array.get(order="A")
+        return np.asarray(array, dtype)
+
+    def publish(self, array: Array) -> Array:
+        return array
+
+    def float32_speedup(self, order: int) -> float:
+        return 2.0
+
+    def settle(self, square: Array) -> Array:
+        return square
+
+    def free_bytes(self) -> int:
+        return free_host_bytes()
+
+    def sweep(
+        self, values: Array, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]
+    ) -> list[T]:
+        extent = values.shape[plan.axis]
+        workers, length = divide(values, plan)
+        if plan.amid_blas and self.holds(values) and is_ready(values, shift, plan.precision):
+            # BLAS's threads spin for a while after their work, so ours would get half the cores.
+            workers, length = 1, max(length, 1024)
+        if on_gpu := any(is_instance(a, "cupy", "ndarray") for a in (values, shift.row_scale)):
+            workers = 1  # only this thread knows the stream that the values are ready on
+
+        def tiles(share: slice, checkpoint: Callable[[], None]) -> Iterator[Tile]:
+            scratch = Scratch()
+            for span in spans(share.start, share.stop, length):
+                checkpoint()
+                block, part = cut(values, shift, span, plan.axis)
+                if on_gpu:
+                    block = self.asarray(block)
+                    part = Shift(*(None if v is None else self.asarray(v) for v in part))
+                yield HostTile(span, block, part, plan.precision, scratch)
+                if plan.advance:
+                    plan.advance(span.stop - span.start)
+
+        def work(share: slice, checkpoint: Callable[[], None]) -> T:
+            with self.active():  # NumPy's error state is per thread
+                return task(tiles(share, checkpoint))
+
+        if workers == 1:
+            return [task(tiles(slice(0, extent), lambda: None))]
+        return in_parallel(work, list(spans(0, extent, -(-extent // workers))))
+
+    def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
+        return HostTile(slice(0, len(values)), values, shift, precision, Scratch())
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return a @ b
+
+    # numpy.linalg computes float32 input in float64, so real float32 needs SciPy's LAPACK.
+
+    def eigh(self, a: Array) -> tuple[Array, Array]:
+        with _threads_for(a):
+            if a.dtype == FLOAT64:
+                return np.linalg.eigh(a)
+            values, vectors = _scipy().eigh(a, driver="evd", check_finite=False)
+        return values, vectors
+
+    def svd(self, a: Array) -> tuple[Array, Array, Array]:
+        with _threads_for(a):
+            if a.dtype == FLOAT64:
+                return np.linalg.svd(a, full_matrices=False)
+            left, values, right = _scipy().svd(a, full_matrices=False, check_finite=False)
+        return left, values, right
+
+    def qr(self, a: Array) -> tuple[Array, Array]:
+        q, r = _scipy().qr(a, mode="economic", check_finite=False)
+        return q, r
+
+    def triangle(self, a: Array) -> Array:
+        # geqrt recurses within each panel, which on tall input is several times faster than geqrf.
+        (geqrt,) = _scipy().get_lapack_funcs(["geqrt"], [a])
+        with _threads_for(a):
+            reflectors, _, _ = geqrt(min(*a.shape, 32), a, overwrite_a=True)
+        return np.triu(reflectors[: a.shape[1]])
+
+    def cholesky(self, a: Array) -> Array | None:
+        try:
+            with _threads_for(a):
+                return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return None
+
+
+def _threads_for(a: Array) -> AbstractContextManager[Any]:
+    """BLAS's threads slow a small factorisation, and then spin on into the next pass."""
+    return blas_threads().single() if 48**2 < a.size <= 320**2 else nullcontext()
+
+
+def _scipy() -> Any:
+    import scipy.linalg  # slow to import, and most fits never need it
+
+    return scipy.linalg
+
+
+CPU = CpuBackend()

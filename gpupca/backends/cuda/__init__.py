@@ -1,0 +1,1 @@
+"""CuPy and the kernels. Only `discovery` may be imported without CuPy."""

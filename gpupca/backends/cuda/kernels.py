@@ -1,0 +1,221 @@
+"""Compile the sources in kernels/ at first use, and launch them with the types they declare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..base import FLOAT64, Array, DType, Shift, is_column_major
+
+_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "float16",
+    "bfloat16": "bfloat16",
+    "uint8": "unsigned char",
+    "int8": "signed char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "uint32": "unsigned",
+    "int64": "long long",
+    "uint64": "unsigned long long",
+}
+# The fused kernels read these directly. Rarer types go through `prepare` first.
+FUSED_TYPES = ("float32", "float64", "float16", "bfloat16", "uint8")
+_SIDES = (8, 16, 32, 64, 128)
+_GROUPS = (1, 2, 4)
+_NULL = np.uint64(0)
+OPTIONS: tuple[str, ...] = ("--std=c++17",)
+
+_DIAGONAL_COST = 0.55  # of a block on the Gram's diagonal, beside one off it
+_LOADING_COST = 0.25  # the share of a block's time that does not shrink with its products
+_JOIN_NAME = "slices.cu", "join_digits<3>"
+
+
+def source(file: str) -> str:
+    """A kernel file with the header pasted in, so that CuPy's cache sees a change to either."""
+    package = Path(__file__).parents[2]
+    folder = package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
+    header = (folder / "common.cuh").read_text("utf-8").replace("#pragma once", "")
+    text = (folder / file).read_text("utf-8").replace('#include "common.cuh"', header)
+    return text.encode("ascii", "replace").decode()  # CuPy writes it out in the locale's encoding
+
+
+def instantiations() -> Iterator[tuple[str, str]]:
+    """The file and name of every kernel that can be launched."""
+    yield from (_sparse_name(index) for index in ("int32", "int64"))
+    yield _JOIN_NAME
+    yield from (_split_name(stored) for stored in FUSED_TYPES)
+    for side in _SIDES:
+        yield _reduce_name(side)
+        yield from (_gram_name(stored, side) for stored in FUSED_TYPES)
+    for out in ("float32", "float64"):
+        yield from (_prepare_name(stored, out) for stored in _TYPES)
+        yield from (_project_name(stored, out, g) for stored in FUSED_TYPES for g in _GROUPS)
+
+
+def _gram_name(stored: str, side: int) -> tuple[str, str]:
+    return "gram.cu", f"gram_{'narrow' if side <= 32 else 'blocked'}<{_TYPES[stored]}, {side}>"
+
+
+def _split_name(stored: str) -> tuple[str, str]:
+    return "slices.cu", f"split_digits<{_TYPES[stored]}>"
+
+
+def _reduce_name(side: int) -> tuple[str, str]:
+    return "gram.cu", f"gram_reduce<{side}>"
+
+
+def _prepare_name(stored: str, out: str) -> tuple[str, str]:
+    return "prepare.cu", f"prepare<{_TYPES[stored]}, {_TYPES[out]}>"
+
+
+def _project_name(stored: str, out: str, groups: int) -> tuple[str, str]:
+    return "project.cu", f"project<{_TYPES[stored]}, {_TYPES[out]}, {groups}>"
+
+
+def _sparse_name(index: str) -> tuple[str, str]:
+    return "sparse.cu", f"sparse_product<{_TYPES[index]}>"
+
+
+@cache
+def _compiled(file: str, name: str, device: int, options: tuple[str, ...], shared: int) -> Any:
+    module = cupy.RawModule(code=source(file), options=options, name_expressions=[name])
+    kernel = module.get_function(name)
+    if shared > 48 * 1024:
+        kernel.max_dynamic_shared_size_bytes = shared
+    return kernel
+
+
+def _launch(
+    kernel: tuple[str, str], grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
+) -> None:
+    function = _compiled(*kernel, cupy.cuda.runtime.getDevice(), OPTIONS, shared)
+    passed = tuple(_NULL if argument is None else argument for argument in arguments)
+    function(grid, (threads,), passed, shared_mem=shared)
+
+
+def _matrix(x: Array, column_type: Any) -> tuple[Any, ...]:
+    """The first five arguments of every kernel that reads X."""
+    strides = (np.int64(stride // x.itemsize) for stride in x.strides)
+    return x, np.int64(x.shape[0]), column_type(x.shape[1]), *strides
+
+
+def _ceil(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def gram(x: Array, shift: Shift, multiprocessors: int) -> Array:
+    """(n + 2) × n: the float64 Gram of the shifted x, then its column sums and squares."""
+    rows, columns = x.shape
+    side = next((side for side in _SIDES if columns <= side), _SIDES[-1])
+    across = _ceil(columns, side)
+    blocks = across * (across + 1) // 2
+    resident = {64: 3, 128: 1}.get(side, 2) * multiprocessors
+    splits = _splits(columns, side, resident, max(rows // 512, 1))
+    counts = np.int64(sum(count << 16 * case for case, count in enumerate(splits)))
+    partials = cupy.empty((max(splits), blocks, side + 2, side), FLOAT64)
+    arguments = (*_matrix(x, np.int32), shift.pivot, shift.row_scale, partials)
+    name = _gram_name(x.dtype.name, side)
+    if side <= 32:
+        _launch(name, (max(splits),), 256, *arguments)
+    else:
+        grid, threads = (blocks, max(splits)), side * side // 32
+        _launch(name, grid, threads, *arguments, counts, shared=512 * side)
+    out = cupy.empty((columns + 2, columns), FLOAT64)
+    grid = (_ceil(out.size, 128), 1)
+    _launch(_reduce_name(side), grid, 128, partials, counts, np.int32(columns), out)
+    return out
+
+
+@lru_cache(maxsize=64)
+def _splits(columns: int, side: int, resident: int, most: int) -> tuple[int, ...]:
+    """Row ranges for each kind of block, so that all take as long and they fill whole waves.
+
+    The kinds are off the diagonal and on it, then the same in the last column, which may be thin.
+    """
+    inner = (columns - 1) // side
+    filled = _ceil(columns - inner * side, 32) / 4
+    numbers = np.array([inner * (inner - 1) // 2, inner, inner, 1])
+    costs = np.array([1, _DIAGONAL_COST, 0, 0], float)
+    costs[2:] = costs[:2] * (_LOADING_COST + (1 - _LOADING_COST) * filled)
+    slots = resident * min(_ceil(int(numbers.sum()), 6), 16)
+    shares = slots / (numbers @ costs) * costs * (numbers > 0)
+    return tuple(np.clip(shares + 1e-6, 1, most).astype(int).tolist())
+
+
+def prepare(
+    x: Array, shift: Shift, precision: DType | None, moments: bool, multiprocessors: int
+) -> tuple[Array, Array]:
+    """The shifted x in `precision` and x's own order, and its 2 × n moments. Either may be None."""
+    tile, partials = _prepare(x, shift, precision, moments, multiprocessors)
+    return tile, None if partials is None else partials[:, :2].sum(axis=0)
+
+
+def survey(x: Array, shift: Shift, multiprocessors: int) -> tuple[Array, Array]:
+    """The shifted x's moments, and each column's largest magnitude."""
+    _, partials = _prepare(x, shift, None, True, multiprocessors)
+    return partials[:, :2].sum(axis=0), partials[:, 2].max(axis=0)
+
+
+def _prepare(
+    x: Array, shift: Shift, precision: DType | None, moments: bool, multiprocessors: int
+) -> tuple[Array, Array]:
+    if x.dtype == bool:
+        x = x.view(np.uint8)
+    rows, columns = x.shape
+    column_major = is_column_major(x)
+    if column_major:
+        across = 256 // min(256, 1 << (_ceil(rows, 8) - 1).bit_length())
+    else:
+        across = min(128, 1 << (columns - 1).bit_length())
+    strips = _ceil(columns, across)
+    splits = min(max(6 * multiprocessors // strips, 1), _ceil(rows, 8 * 256 // across))
+    tile = None if precision is None else cupy.empty(x.shape, precision, "CF"[column_major])
+    partials = cupy.empty((splits, 3, columns), FLOAT64) if moments else None
+    name = _prepare_name(x.dtype.name, (precision or FLOAT64).name)
+    layout = np.int32(across), np.int32(column_major)
+    _launch(name, (strips, splits), 256, *_matrix(x, np.int64), *shift, *layout, tile, partials)
+    return tile, partials
+
+
+def split_digits(x: Array, shift: Shift, peaks: Array) -> Array:
+    """The shifted x as int8 digits: 3 × columns × rows, both padded with zeros."""
+    grid = _ceil(x.shape[1], 32), _ceil(len(x), 256)
+    digits = cupy.empty((3, 32 * grid[0], 256 * grid[1]), np.int8)
+    arguments = *_matrix(x, np.int32), shift.pivot, shift.row_scale, peaks, digits
+    _launch(_split_name(x.dtype.name), grid, 256, *arguments)
+    return digits
+
+
+def join_digits(products: Array, peaks: Array, gram: Array) -> None:
+    """Add the Gram that the digits' products stand for to `gram`."""
+    patches, counts = _ceil(len(gram), 16), (np.int32(len(products) // 3), np.int32(len(gram)))
+    _launch(_JOIN_NAME, (patches, patches), 256, products, *counts, peaks, gram)
+
+
+def project(x: Array, pivot: Array, weights: Array, offset: Array, out: Array) -> None:
+    """out = (x − pivot)·weights − offset. The last three are C-contiguous and of one dtype."""
+    width = weights.shape[1]
+    groups = next((groups for groups in _GROUPS if width <= 8 * groups), _GROUPS[-1])
+    name = _project_name(x.dtype.name, out.dtype.name, groups)
+    # Blocks that share rows are neighbours, so all but the first find them in the L2 cache.
+    grid = _ceil(width, 8 * groups), min(_ceil(len(x), 128), 4096)
+    _launch(name, grid, 128, *_matrix(x, np.int32), pivot, weights, offset, np.int32(width), out)
+
+
+def sparse_product(data: Array, indices: Array, indptr: Array, dense: Array) -> Array:
+    """Compressed rows (float64 data, int64 indptr) times a C-contiguous float64 matrix."""
+    rows, width = len(indptr) - 1, dense.shape[1]
+    out = cupy.empty((rows, width), FLOAT64)
+    if out.size:
+        grid = (min(_ceil(out.size, 128), 2**20),)
+        arguments = (data, indices, indptr, np.int64(rows), dense, np.int32(width), out)
+        _launch(_sparse_name(indices.dtype.name), grid, 128, *arguments)
+    return out

@@ -1,1 +1,0 @@
-"""The centred, scaled, weighted matrix, never materialised, over each kind of input."""

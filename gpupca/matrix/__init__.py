@@ -1,0 +1,1 @@
+"""The centred, scaled, weighted matrix, which is never materialised."""

@@ -1,0 +1,261 @@
+"""The matrix that PCA decomposes: A = diag(√weight)·(X − mean)·diag(1/scale)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..backends import backend_of
+from ..backends.algebra import host
+from ..backends.base import FLOAT64, Array, DType, Shift, Vector, result_dtype
+from ..sources.base import Rotation, Source, Sums
+from .columns import Columns, RangeError, centred_squares, check_range, non_finite_error
+from .gram import Gram, checked_gram, sized_probes, with_misses
+from .sample import glance, sample_rows
+from .weights import Weights, check_freedom
+
+# Removing the last of the mean may leave as little as one part in this many of a column's squares.
+MOST_CANCELLATION = 16
+
+
+class CentredMatrix:
+    """Solvers see only this. It counts its passes, and learns the columns during the first."""
+
+    def __init__(
+        self,
+        source: Source,
+        weights: Weights,
+        center: bool,
+        scale: bool,
+        ddof: float,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        check_freedom(weights, source.shape[0], ddof)
+        self.source, self.weights = source, weights
+        self.shape, self.backend = source.shape, source.backend
+        self.dtype = result_dtype(source.dtype)
+        self.passes = 0
+        self._center, self._scale, self._names = center, scale, names
+        self._freedom = weights.total - ddof
+        self._columns: Columns | None = None
+        self._rounded: Columns | None = None
+
+    @property
+    def columns(self) -> Columns:
+        if self._columns is None:
+            self._survey(lambda shift: self.source.moments(shift, FLOAT64), FLOAT64)
+        assert self._columns is not None
+        return self._columns
+
+    def gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
+        """AᵀA, or the Gram of A·basis. float32's rounding is always probed."""
+        probed = probed or precision != FLOAT64
+        if basis is None:
+            return self._plain_gram(precision, probed)
+        columns = self._recentred()
+        basis = self._over_scale(basis)
+        offset = host(backend_of(basis).asarray(columns.remainder) @ basis)
+        self.passes += 1
+        shift, sizes = Shift(columns.pivot, self.weights.roots), np.ones(basis.shape[1])
+        probes = sized_probes(sizes, precision) if probed else None
+        sums = self.source.gram(shift, precision, Rotation(basis, offset), probes)
+        return self._less_mean(_checked(sums, precision, sizes, probes), sums)
+
+    def row_gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
+        """AAᵀ, or the Gram of Aᵀ·basis."""
+        scale, roots = self.columns.scale, self.weights.roots
+        shift = self._shift(precision)._replace(column_scale=None if scale is None else 1 / scale)
+        if basis is not None:
+            basis = self._centre(basis)
+            sizes = np.ones(basis.shape[1])
+        else:
+            sizes = self.columns.unit() * (np.ones(self.shape[0]) if roots is None else host(roots))
+        probes = sized_probes(sizes, precision) if probed or precision != FLOAT64 else None
+        sums = self.source.row_gram(shift, precision, basis, probes)
+        gram = _checked(sums, precision, sizes, probes)
+        if basis is not None:
+            return gram
+        gram = gram._replace(matrix=self._centre(self._centre(gram.matrix).T))
+        return gram if probes is not None else self._measurable(gram, self.row_gram_times)
+
+    def gram_times(self, block: Vector) -> Vector:
+        """Aᵀ(A·block) in float64, on the host."""
+        columns, block = self._recentred(), self._over_scale(block)
+        images = self.source.gram_times(self._shift(FLOAT64), block, 0)
+        mean = columns.remainder * self.weights.total**0.5
+        return host(self._over_scale(images - mean[:, None] * (mean @ block)))
+
+    def row_gram_times(self, block: Vector) -> Vector:
+        """A(Aᵀ·block) in float64, on the host."""
+        scale = self.columns.scale
+        shift = self._shift(FLOAT64)._replace(column_scale=None if scale is None else 1 / scale)
+        return host(self._centre(self.source.gram_times(shift, self._centre(block), 1)))
+
+    def residual_norm(self, basis: Array) -> float:
+        """The norm of A outside an orthonormal basis of its shorter side, with no cancellation."""
+        columns, unit = self._recentred(), self.columns.unit()
+        factors = np.full(self.shape[1], 1 / unit)
+        if columns.scale is not None:
+            factors /= columns.scale
+        shift = self._shift(FLOAT64)._replace(column_scale=factors)
+        axis = int(self.shape[1] > self.shape[0])
+        squares = self.source.residual_squares(shift, columns.remainder * factors, basis, axis)
+        return unit * float(np.sqrt(squares.sum()))
+
+    def product(self, right: Array, precision: DType) -> Array:
+        """A·right, in float64."""
+        shift = self._shift(precision, optional_pivot=True)
+        return self._centre(self.source.product(shift, precision, self._over_scale(right)))
+
+    def transposed_product(self, left: Array, precision: DType) -> Array:
+        """Aᵀ·left, in float64."""
+        shift = self._shift(precision, optional_pivot=True)
+        return self._over_scale(
+            self.source.transposed_product(shift, precision, self._centre(left))
+        )
+
+    def materialise(self, precision: DType, order: str = "C") -> Array:
+        """All of A, as a new array."""
+        backend, columns = self.backend, self._recentred()
+        remainder = backend.asarray(columns.remainder, precision)
+        shift = self._shift(precision)._replace(row_scale=None)
+        out = backend.xp.empty(self.shape, precision, order=order)
+        self.source.map_rows(shift, precision, lambda tile: tile - remainder, out)
+        if self.weights.roots is not None:
+            out *= backend.asarray(self.weights.roots, precision)[:, None]
+        if columns.scale is not None:
+            out /= backend.asarray(columns.scale, precision)
+        return out
+
+    def at_once(self) -> Array | None:
+        """All of a small A in float64 on the host, or None for weights or unusual values."""
+        if self.weights.roots is not None or self.source.kind != "dense":
+            return None
+        rows, columns = self.shape
+        lines = np.array(self.source.rows(np.arange(rows)).T, order="C")  # so sums are pairwise
+        mean = np.zeros((2, columns, 1))
+        for part in mean if self._center else ():  # the pivot, then the remainder
+            np.divide(np.add.reduce(lines, axis=1, keepdims=True), rows, out=part)
+            lines -= part
+        scatter = np.vecdot(lines, lines)
+        plain = min(listed := scatter.tolist()) > 1e-280 and sum(listed) < 1e280
+        if not plain or (self.source.dtype.kind in "iu" and np.abs(mean[0]).max() > 2.0**45):
+            return None
+        self.passes += 1
+        self._columns = Columns.of(
+            mean[0, :, 0], mean[1, :, 0], scatter, self._freedom, self._scale
+        )
+        return self._over_scale(lines).T
+
+    def sample(self, count: int) -> Vector:
+        """About `count` rows, centred on their own mean and weighted, on the host."""
+        rows, weights = sample_rows(self.source, self.weights, count)
+        if self._center:
+            rows -= rows[0].copy()
+            rows -= np.average(rows, axis=0, weights=weights)
+        return rows if weights is None else rows * np.sqrt(weights)[:, None]
+
+    def _survey(self, read: Callable[[Shift], Sums], precision: DType) -> Sums:
+        """Make a pass that also finds the columns. A pivot that proves poor costs a second one."""
+        if self._columns is None:
+            self._glance = glance(self.source, self.weights, self._center)
+            pivot, self._varies = self._glance.pivot, self._glance.spread > 0
+        else:
+            pivot = self._recentred().pivot
+        for _ in range(2):
+            self.passes += 1
+            sums = read(Shift(pivot if self._center else None, self.weights.roots))
+            self._varies = self._varies | (sums.sums != 0)
+            self._check(sums.squares, precision)
+            remainder = sums.sums * (self._center / self.weights.total)
+            scatter = centred_squares(sums.squares, sums.sums, remainder)
+            self._columns = Columns.of(pivot, remainder, scatter, self._freedom, self._scale)
+            self._rounded = None
+            if (sums.squares / MOST_CANCELLATION <= scatter).all():
+                break
+            pivot = self._recentred().pivot
+        return sums
+
+    def _recentred(self) -> Columns:
+        """The columns, with the pivot as near to the mean as the data's dtype allows."""
+        if self._rounded is None:
+            self._rounded = self.columns.rounded(self.dtype)
+        return self._rounded
+
+    def _check(self, squares: Vector, precision: DType) -> None:
+        try:
+            check_range(squares, self._varies, self.shape[0], precision, self._scale)
+        except RangeError:
+            place = None if np.isfinite(squares).all() else self.source.first_non_finite()
+            if place is None:
+                raise
+            value = self.source.rows(np.array(place[:1]))[0, place[1]]
+            raise non_finite_error(*place, value, self._names) from None
+
+    def _shift(self, precision: DType, optional_pivot: bool = False) -> Shift:
+        """The shift for one more pass over columns that are already known."""
+        columns = self._recentred()
+        if precision != FLOAT64:
+            self._check(columns.scatter, precision)
+        self.passes += 1
+        # A mean within three deviations costs a product two bits, and BLAS can read X in place.
+        offsets = columns.pivot**2 * self.weights.total
+        small = optional_pivot and (offsets / 9 <= columns.scatter).all()
+        return Shift(columns.pivot if self._center and not small else None, self.weights.roots)
+
+    def _centre(self, block: Array) -> Array:
+        """Project √weight out of each column, which removes whatever mean the pivot left."""
+        if not self._center:
+            return block
+        backend = backend_of(block)
+        if self.weights.roots is None:
+            return block - (backend.xp.ones(len(block)) @ block) / len(block)
+        unit = backend.asarray(self.weights.roots) / self.weights.total**0.5
+        return block - unit[:, None] * (unit @ block)
+
+    def _over_scale(self, block: Array) -> Array:
+        scale = self.columns.scale
+        return block if scale is None else block / backend_of(block).asarray(scale)[:, None]
+
+    def _plain_gram(self, precision: DType, probed: bool) -> Gram:
+        sizes, probes = np.empty(0), None
+
+        def read(shift: Shift) -> Sums:
+            nonlocal sizes, probes
+            if probed:  # any sizes give a valid measure, and the true ones the sharpest
+                known = self._columns
+                sizes = self._glance.sizes() if known is None else np.sqrt(known.scatter)
+                probes = sized_probes(sizes, precision)
+            return self.source.gram(shift, precision, None, probes)
+
+        sums = self._survey(read, precision)
+        gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)
+        if (scale := self.columns.scale) is not None:
+            gram = gram.scaled(1 / scale)
+        return gram if probed else self._measurable(gram, self.gram_times)
+
+    def _less_mean(self, gram: Gram, sums: Sums) -> Gram:
+        if self._center:
+            matrix = gram.matrix
+            root = backend_of(matrix).asarray(sums.sums / self.weights.total**0.5)
+            matrix -= root[:, None] * root
+        return gram
+
+    @staticmethod
+    def _measurable(gram: Gram, times: Callable[[Vector], Vector]) -> Gram:
+        """float64 seldom needs probes, so they wait until a solver asks for their pass."""
+
+        def measure() -> Gram:
+            sizes = np.sqrt(gram.squares)
+            probes = sized_probes(sizes, FLOAT64)
+            return with_misses(gram, sizes, probes, times(probes))
+
+        return gram._replace(measure=measure)
+
+
+def _checked(sums: Sums, precision: DType, sizes: Vector, probes: Vector | None) -> Gram:
+    gram = checked_gram(sums.gram, sums.squares, precision)
+    if probes is None or sums.images is None:
+        return gram
+    return with_misses(gram, sizes, probes, sums.images)

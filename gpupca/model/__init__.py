@@ -1,0 +1,1 @@
+"""The result of a fit: finishing, scoring, the report, storage and migrations."""

@@ -1,0 +1,77 @@
+"""A model's row-wise maps in operators alone, so any array library can trace or differentiate them.
+
+Each takes the model's `Terms` and rows with any leading dimensions, all of one library and dtype.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.base import FLOAT64, DType
+from . import likelihood
+from .projection import split_mean, whitening
+from .record import Record, deviations
+
+
+class Terms(NamedTuple):
+    pivot: Any  # the mean is pivot + remainder
+    remainder: Any
+    scale: Any
+    components: Any
+    gain: Any  # what `transform` multiplies each score by
+    inverse_gain: Any
+    whitening: Any
+    peak: Any  # these three are `likelihood.Density`
+    along: Any
+    across: Any
+    zca: bool
+
+
+def terms_of(record: Record, dtype: DType = FLOAT64) -> Terms:
+    """As new NumPy arrays of `dtype`, for the caller to convert."""
+    white, ones = whitening(record), np.ones(len(record.null))
+    gains = (white, deviations(record) * ~record.null) if record.whiten else (ones, ones)
+    arrays = (*split_mean(record, dtype), record.scale, record.components, *gains, white)
+    copies = (np.array(array, dtype) for array in (*arrays, *likelihood.density(record)))
+    return Terms._make([*copies, record.whiten == "zca"])
+
+
+def transform(terms: Terms, X: Any) -> Any:
+    scores = _centred(terms, X) @ terms.components.T * terms.gain
+    return scores @ terms.components if terms.zca else scores
+
+
+def inverse_transform(terms: Terms, Z: Any) -> Any:
+    scores = Z @ terms.components.T if terms.zca else Z
+    centred = (scores * terms.inverse_gain) @ terms.components
+    return (centred * terms.scale + terms.remainder) + terms.pivot
+
+
+def hotelling_t2(terms: Terms, X: Any) -> Any:
+    return _squared_norms(_centred(terms, X) @ terms.components.T * terms.whitening)
+
+
+def reconstruction_error(terms: Terms, X: Any) -> Any:
+    return _squared_norms(_scores_and_residual(terms, X)[1])
+
+
+def log_likelihood(terms: Terms, X: Any) -> Any:
+    scores, residual = _scores_and_residual(terms, X)
+    distance = _squared_norms(scores * terms.along) + _squared_norms(residual * terms.across)
+    return terms.peak - distance / 2
+
+
+def _centred(terms: Terms, X: Any) -> Any:
+    return ((X - terms.pivot) - terms.remainder) / terms.scale
+
+
+def _scores_and_residual(terms: Terms, X: Any) -> tuple[Any, Any]:
+    centred = _centred(terms, X)
+    scores = centred @ terms.components.T
+    return scores, centred - scores @ terms.components
+
+
+def _squared_norms(rows: Any) -> Any:
+    return (rows * rows).sum(-1)

@@ -1,0 +1,73 @@
+"""A record as a Gaussian: the probabilistic PCA of Tipping and Bishop (1999).
+
+After scaling, the variance is each component's own along it, and the noise variance elsewhere.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends import CPU
+from ..backends.base import EPS, FLOAT64, Vector
+from .record import Record, deviations
+
+
+class Density(NamedTuple):
+    """log p = peak − ½·(‖scores·along‖² + ‖residual·across‖²)"""
+
+    peak: float
+    along: Vector
+    across: float
+
+
+def noise_deviation(record: Record) -> float:
+    """The root mean variance of the components that were not kept."""
+    left = record.dimensions - len(record.components)
+    return float(record.dropped / record.freedom**0.5 / left**0.5) if left > 0 else 0.0
+
+
+def covariance(record: Record) -> Vector:
+    along, across = _spreads(record)
+    return _assemble(record, along**2, across**2) * record.scale * record.scale[:, None]
+
+
+def inverse_covariance(record: Record) -> Vector:
+    """Like whitening, it gives zero to directions that hold only rounding."""
+    along, across = _spreads(record)
+    inverse = np.divide(1.0, along, out=np.zeros(len(along)), where=~record.null)
+    rest = 0.0 if record.null.any() or across <= _resolution(record) else 1 / across
+    return _assemble(record, inverse**2, rest**2) / record.scale / record.scale[:, None]
+
+
+def density(record: Record) -> Density:
+    """A direction with no variance is given that of rounding, so rows that leave the fitted span
+    are very unlikely, where ignoring it would favour models that have merely run out of rows."""
+    k, n = record.components.shape
+    along, across = _spreads(record)
+    floor = _resolution(record)
+    along = np.where(record.null, np.maximum(along, floor), along)
+    across = max(across, floor)
+    volume = np.log(along).sum() + (n - k) * np.log(across) + np.log(record.scale).sum()
+    return Density(float(-volume - n / 2 * np.log(2 * np.pi)), 1 / along, (n > k) / across)
+
+
+def _spreads(record: Record) -> tuple[Vector, float]:
+    """The standard deviation along each component, and across them all."""
+    across = noise_deviation(record)
+    return np.maximum(deviations(record), across), across
+
+
+def _resolution(record: Record) -> float:
+    return EPS[record.components.dtype] * (float(deviations(record)[0]) or 1.0)
+
+
+def _assemble(record: Record, along: Vector, across: float) -> Vector:
+    """The symmetric matrix with these eigenvalues along the components and across them."""
+    n = len(record.scale)
+    CPU.require(24 * n * n, f"A covariance of {n:,} features", "Work with the loadings instead.")
+    components = record.components.astype(FLOAT64)
+    matrix: Vector = (components.T * (along - across)) @ components
+    matrix[np.diag_indices_from(matrix)] += across
+    return (matrix + matrix.T) / 2

@@ -1,0 +1,158 @@
+"""What a fit found, on the host, and the one place where a solver's answer is finished."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backends import CPU, backend_of
+from ..backends.base import EPS, FLOAT64, Array, DType, Vector, result_dtype
+from ..contract import AccuracyWarning, Contract
+from ..matrix.columns import Columns
+from ..matrix.weights import Weights
+from ..options import Options
+from ..solvers.spectrum import Spectrum
+
+# A component is a cancellation if it is this much smaller than the columns that it is made of.
+_CANCELLATION = 8
+
+
+class Record(NamedTuple):
+    components: NDArray[Any]  # k × n, in the result dtype
+    singular_values: Vector
+    errors: Vector  # absolute, of each singular value
+    null: NDArray[np.bool_]  # the components that are no more than rounding
+    dropped: float  # the norm of what the components leave unexplained
+    mean_high: Vector
+    mean_low: Vector
+    scale: Vector
+    n_samples: int
+    freedom: float  # what variances divide by: the total weight less ddof
+    dimensions: float  # how many components there could be, for the noise variance
+    whiten: bool | str
+    feature_names: tuple[str, ...] | None
+    solver: str
+    precision: str
+    device: str
+    passes: int
+
+
+class Origin(NamedTuple):
+    """What is known of the data besides its spectrum."""
+
+    columns: Columns
+    weights: Weights
+    rows: int
+    dtype: DType  # of the results
+    stored: DType  # the coarsest that any rows came in, which sets the contract
+    storage_noise: Vector  # each column's, as a norm: see `columns.grain`
+    names: tuple[str, ...] | None
+    device: str
+    passes: int
+
+
+def deviations(record: Record) -> Vector:
+    """The standard deviation of each component's scores."""
+    spread: Vector = record.singular_values / record.freedom**0.5
+    return spread
+
+
+def variance_ratios(record: Record) -> Vector:
+    """Each component's share of the total variance. All are zero for constant data."""
+    sigma = record.singular_values
+    total = float(np.hypot.reduce(sigma, initial=record.dropped))
+    return (sigma / (total or 1.0)) ** 2
+
+
+def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
+    """Fix the signs, find the null components, and warn if the contract was missed."""
+    columns, weights = origin.columns, origin.weights
+    dtype, k, n = origin.dtype, len(spectrum.errors), len(columns.pivot)
+    sigma = spectrum.singular_values[:k]
+    contract = Contract.of(result_dtype(origin.stored), options.tol)
+    if not spectrum.meets(contract):
+        _warn(spectrum, contract, options)
+
+    components = signed(spectrum.directions[:k], dtype)
+    # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
+    errors = np.maximum(spectrum.errors, sigma * (np.arange(k) >= weights.rows - options.center))
+    return Record(
+        components,
+        sigma,
+        errors + EPS[dtype] / 2 * sigma,
+        (sigma <= errors) | _is_rounding(components, sigma, origin),
+        spectrum.tail.norm,
+        columns.pivot,
+        columns.remainder,
+        np.ones(n) if columns.scale is None else columns.scale,
+        origin.rows,
+        weights.total - options.ddof,
+        min(max(weights.total, weights.rows), n),
+        options.whiten,
+        origin.names,
+        spectrum.solver,
+        "float64" if spectrum.precision == FLOAT64 else "float32",
+        origin.device,
+        origin.passes,
+    )
+
+
+def signed(directions: Array, dtype: DType) -> NDArray[Any]:
+    """The directions on the host, each with its largest entry positive."""
+    rows = directions.astype(dtype, order="C")
+    rows *= backend_of(rows).xp.copysign(1, rows.max(axis=1) + rows.min(axis=1))[:, None]
+    components: NDArray[Any] = CPU.asarray(rows)
+    return components
+
+
+def _is_rounding(components: NDArray[Any], sigma: Vector, origin: Origin) -> NDArray[np.bool_]:
+    """Which components are both a cancellation, and no larger than storing the values explains.
+
+    Size alone would condemn a column that is stored coarsely, whose variance is real.
+    """
+    columns, unit = origin.columns, float(sigma[0]) or 1.0
+    noise = origin.storage_noise if columns.scale is None else origin.storage_noise / columns.scale
+    is_rounding = np.full(len(sigma), sigma[-1] <= noise.max())
+    for sizes in (noise, np.sqrt(columns.squares()) / _CANCELLATION) if is_rounding[0] else ():
+        shares = np.minimum(sizes / unit, 1e100)
+        along = np.einsum("ij,ij,j->i", components, components, shares * shares)
+        is_rounding &= sigma <= unit * np.sqrt(along)
+    return is_rounding
+
+
+def _warn(spectrum: Spectrum, contract: Contract, options: Options) -> None:
+    sigma, errors = spectrum.singular_values[: len(spectrum.errors)], spectrum.errors
+    if contract.is_met(sigma, errors):
+        doubt = (
+            f"The norm of what the components leave unexplained is {spectrum.tail.norm:.3g} but "
+            f"may be off by {spectrum.tail.error:.1g}, and the noise variance with it"
+        )
+    else:
+        worst = int(np.argmax(errors / np.maximum(contract.allowance(sigma), 1e-300)))
+        doubt = (
+            f"Singular value {worst + 1} is {sigma[worst]:.3g} but may be off by "
+            f"{errors[worst]:.1g}, beyond the relative error of {contract.relative:g} asked for"
+        )
+    if options.svd_solver in ("covariance_eigh", "full"):
+        remedy = "Use svd_solver='auto' with precision='auto'"
+    else:
+        remedy = "Use precision='auto'" if options.precision else "Raise tol"
+    warnings.warn(
+        f"{doubt}, from solver {spectrum.solver!r} in {spectrum.precision}. {remedy}, or keep "
+        "fewer components.",
+        AccuracyWarning,
+        stacklevel=_callers_level(),
+    )
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the first frame outside this package."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return next((level for level, name in enumerate(modules) if not name.startswith("gpupca.")), 1)

@@ -1,0 +1,194 @@
+"""Apply a fitted record to new rows, wherever they live."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, backend_of
+from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, Shift, result_dtype
+from ..backends.libraries import unwrap, wrap, writable_view
+from ..matrix.columns import non_finite_error
+from ..sources.base import Source
+from ..sources.dask.chunks import is_dask
+from ..sources.dask.mapping import map_rows
+from ..sources.opening import Input, open_input
+from .projection import Projection
+from .record import Record
+
+_FEW_VALUES = 2**15
+
+
+class Scorer:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._k, self._n = record.components.shape
+        self._width = self._n if record.whiten == "zca" else self._k
+        self._projections: dict[tuple[object, DType], Projection] = {}
+        self._direct: dict[DType, tuple[Array, Array, Array]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scorer, (self._record,)  # a Dask worker makes its own projections
+
+    def transform(self, X: Any, out: Any, device: str | None, progress: bool | None) -> Any:
+        if type(X) is np.ndarray and out is None and device is None and X.size <= _FEW_VALUES:
+            scores = self._transform_few(X)
+            if scores is not None:
+                return scores
+        if is_dask(X):
+            if out is not None:
+                raise ValueError("out cannot go with Dask input. Store the lazy result with Dask.")
+            return map_rows(partial(self.transform, out=None, device=device, progress=False), X)
+        given = self._open(X, device, progress)
+        return self._apply(
+            given, self._width, out, lambda p, to: given.source.project(*p.forward, to)
+        )
+
+    def inverse_transform(self, Z: Any) -> Any:
+        if is_dask(Z):
+            return map_rows(self.inverse_transform, Z)
+        given = open_input(Z, flatten=True)
+        check_width(given.source.shape[1], self._width, scores=True)
+        return self._apply(
+            given, self._n, None, lambda p, to: given.source.project(*p.backward, to)
+        )
+
+    def hotelling_t2(self, X: Any) -> Any:
+        if is_dask(X):
+            return map_rows(self.hotelling_t2, X)
+        given = self._open(X)
+
+        def fill(projection: Projection, out: Array) -> None:
+            scores = backend_of(out).xp.empty((len(out), self._k), out.dtype)
+            given.source.project(*projection.whitened, scores)
+            out[:] = _squared_norms(scores)
+
+        return self._apply(given, None, None, fill)
+
+    def reconstruction_error(self, X: Any) -> Any:
+        if is_dask(X):
+            return map_rows(self.reconstruction_error, X)
+        return self._measure(X, lambda _, scores, residual: _squared_norms(residual))
+
+    def log_likelihood(self, X: Any) -> Any:
+        if is_dask(X):
+            return map_rows(self.log_likelihood, X)
+
+        def log_density(projection: Projection, scores: Array, residual: Array) -> Array:
+            peak, along, across = projection.density
+            scores *= along
+            residual *= across
+            return peak - (_squared_norms(scores) + _squared_norms(residual)) / 2
+
+        return self._measure(X, log_density)
+
+    def _measure(self, X: Any, measure: Callable[[Projection, Array, Array], Array]) -> Any:
+        """One number for each row, from its plain scores and the residual that they leave."""
+        given = self._open(X)
+
+        def fill(projection: Projection, out: Array) -> None:
+            shift = Shift(projection.pivot, None, 1 / self._record.scale)
+            given.source.map_residuals(
+                shift, *projection.residual, partial(measure, projection), out
+            )
+
+        return self._apply(given, None, None, fill)
+
+    def _transform_few(self, X: Array) -> Array | None:
+        """A few host rows take less time than the general path's set-up. None defers to it."""
+        direct = self._direct.get(X.dtype)
+        if direct is None:
+            if X.dtype not in (FLOAT32, FLOAT64):
+                return None
+            projection = self._projection(CPU, X.dtype)
+            pivot, weights, offset = projection.forward
+            pivot = None if pivot is None else pivot.astype(projection.dtype)
+            direct = self._direct[X.dtype] = pivot, weights, offset
+        # The dot product is finite only if X is, and unlike a ufunc it raises no warning.
+        if X.shape[-1:] != (self._n,) or not np.vdot(X, X) < np.inf:
+            return None
+        pivot, weights, offset = direct
+        scores = (X if pivot is None else X - pivot) @ weights
+        if offset is not None:
+            scores -= offset
+        return scores
+
+    def _open(self, X: Any, device: str | None = None, progress: bool | None = None) -> Input:
+        given = open_input(X, device, progress, select=self._record.feature_names, flatten=True)
+        check_width(given.source.shape[1], self._n, scores=False)
+        return given
+
+    def _projection(self, backend: Backend, stored: DType) -> Projection:
+        dtype = np.promote_types(result_dtype(stored), self._record.components.dtype)
+        key = backend.queue(), dtype
+        if key not in self._projections:
+            self._projections[key] = Projection(self._record, backend, dtype)
+        return self._projections[key]
+
+    def _apply(
+        self, given: Input, width: int | None, out: Any, fill: Callable[[Projection, Array], None]
+    ) -> Any:
+        """Run `fill` into a row of `width` results (or one number) for each of the input's rows."""
+        source = given.source
+        rows, trailing = source.shape[0], () if width is None else (width,)
+        shape = (*((rows,) if given.leading is None else given.leading), *trailing)
+        with source.home.active(), source.backend.active():
+            projection = self._projection(source.backend, source.dtype)
+            if out is None:
+                size = rows * (width or 1) * projection.dtype.itemsize
+                source.home.require(size, "The result", "Pass out=, or fewer rows at a time.")
+                with source.home.active():
+                    result = source.home.xp.empty(shape, projection.dtype)
+            else:
+                result = _checked_out(out, shape, source)
+            if rows:
+                flat = result.reshape(rows, *trailing)
+                fill(projection, flat)
+                if source.backend is CPU and backend_of(flat) is CPU:
+                    _check_finite(flat, given)
+            if out is None:
+                return wrap(result, given.library)
+            wrap(result, unwrap(out)[1])  # makes the stream of out's library wait for the scores
+            return out
+
+
+def check_width(found: int, width: int, scores: bool) -> None:
+    if found == width:
+        return
+    if scores:
+        raise ValueError(f"Z has {found} columns, but this model's scores have {width}.")
+    raise ValueError(
+        f"X has {found} features, but the model is expecting {width} features as input. "
+        "Pass the columns that it was fitted on."
+    )
+
+
+def _squared_norms(rows: Array) -> Array:
+    """It overwrites `rows`."""
+    rows *= rows
+    return rows.sum(axis=1)
+
+
+def _checked_out(out: Any, shape: tuple[int, ...], source: Source) -> Array:
+    target = writable_view(out)
+    if target is None or target.shape != shape or target.dtype.kind != "f":
+        raise ValueError(f"out must be a writable floating-point array of shape {shape}.")
+    if len(shape) > 2 and not target.flags.c_contiguous:
+        raise ValueError("out must be C-contiguous when X has more than 2 dimensions.")
+    values = getattr(source, "values", None)
+    home = backend_of(target)
+    if values is not None and home.holds(values) and home.xp.may_share_memory(target, values):
+        raise ValueError("out overlaps X, which is never written to. Pass another array.")
+    return target
+
+
+def _check_finite(results: Array, given: Input) -> None:
+    """A NaN or infinity spoils every result of its row, so one column of them shows it."""
+    if np.isfinite((results if results.ndim == 1 else results[:, 0]).sum()):
+        return
+    if (place := given.source.first_non_finite()) is not None:
+        value = given.source.rows(np.array(place[:1]))[0, place[1]]
+        raise non_finite_error(*place, value, given.names)

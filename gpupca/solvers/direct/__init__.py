@@ -1,0 +1,1 @@
+"""The default route: a Gram matrix, in as many steps as the contract needs."""

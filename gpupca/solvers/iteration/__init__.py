@@ -1,0 +1,1 @@
+"""A few leading components, by iteration."""

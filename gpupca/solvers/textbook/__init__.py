@@ -1,0 +1,1 @@
+"""The textbook methods, each wholly in one precision, to show the breakdown."""

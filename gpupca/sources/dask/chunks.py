@@ -1,0 +1,133 @@
+"""A Dask array or DataFrame as a grid of chunks, and what every task on a chunk has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...backends import backend_named
+from ...backends.cpu.threads import blas_threads, one_core
+from ...backends.libraries import is_instance
+from ...stream.batch import find_non_finite
+from ..frames import frame_values
+from ..opening import Input, check_shape, open_input
+from ..progress import Progress
+
+Node = Any  # a dask.delayed value
+FAN_IN = 8
+
+
+def is_dask(X: object) -> bool:
+    return is_instance(X, "dask.array", "Array") or is_dask_frame(X)
+
+
+def is_dask_frame(X: object) -> bool:
+    return is_instance(X, "dask.dataframe", "DataFrame")
+
+
+def describe(X: Any, select: Sequence[str] | None = None) -> Input:
+    """X's columns, dtype and device as an input of no rows. It computes nothing."""
+    if not is_dask_frame(X):
+        check_shape(X.shape)
+    return open_input(no_rows(X), select=select)
+
+
+def no_rows(X: Any) -> Any:
+    """A frame or dense array like one of X's chunks, with all its columns."""
+    if is_dask_frame(X):
+        return X._meta
+    on_gpu = type(X._meta).__module__.startswith("cupy")  # cupyx's sparse chunks too
+    xp = backend_named("cuda" if on_gpu else "cpu").xp
+    return xp.empty((0,) * (X.ndim - 1) + X.shape[-1:], X.dtype)
+
+
+def has_sizes(X: Any) -> bool:
+    return is_instance(X, "dask.array", "Array") and not np.isnan(X.shape).any()
+
+
+def with_known_width(X: Any) -> Any:
+    return X if is_dask_frame(X) or not X.ndim or not np.isnan(X.shape[-1]) else with_sizes(X)
+
+
+def with_sizes(X: Any) -> Any:
+    """X as an array with every chunk's size known, which may cost a pass."""
+    if is_dask_frame(X):
+        X = X.map_partitions(_frame_array, meta=_frame_array(X._meta))
+    # It is a copy because Dask writes the sizes into the array.
+    return X if has_sizes(X) else X.copy().compute_chunk_sizes()
+
+
+def joined(X: Any, axis: int, shortest: int = 1) -> Any:
+    """X with each chunk spanning `axis`, and typically at least `shortest` long across it."""
+    if is_dask_frame(X):
+        return X
+    others = [other for other in range(X.ndim) if other != axis % X.ndim]
+    if not has_sizes(X) or not X.size:
+        return X.rechunk({axis: -1})
+    if X.numblocks[axis] > 1:
+        X = X.rechunk({axis: -1} | dict.fromkeys(others, "auto"))
+    short = {other: shortest for other in others if X.shape[other] < shortest * X.numblocks[other]}
+    return X.rechunk(short) if short else X
+
+
+def grid(X: Any, optimise: bool = True) -> NDArray[np.object_]:
+    """The chunks of a matrix or a vector, as rows × columns."""
+    nodes = X.to_delayed(optimize_graph=optimise)
+    cells = nodes if isinstance(nodes, np.ndarray) else np.fromiter(nodes, object)
+    return cells.reshape(len(cells), -1)
+
+
+def task(function: Callable[..., Any], *nodes: Node, **constants: Any) -> Node:
+    """function(*nodes, **constants) on one core: Dask already runs a task on each of the others."""
+    import dask
+
+    call = partial(on_one_core, function, **constants)  # which Dask does not take apart
+    return dask.delayed(call, name=function.__name__.strip("_"), pure=False)(*nodes)
+
+
+def on_one_core(function: Callable[..., Any], *arguments: Any, **constants: Any) -> Any:
+    with one_core():
+        return function(*arguments, **constants)
+
+
+def tree(combine: Callable[..., Any], nodes: Sequence[Node]) -> Node:
+    """Combine neighbours in a fixed order, so the result does not depend on the scheduling."""
+    while len(nodes) > 1:
+        nodes = [task(combine, *nodes[i : i + FAN_IN]) for i in range(0, len(nodes), FAN_IN)]
+    return nodes[0]
+
+
+def compute(
+    roots: Sequence[Node], leaves: Sequence[Node] = (), progress: bool | None = False
+) -> list[Any]:
+    """Run on Dask's current scheduler. The local ones report each finished leaf to the bar."""
+    import dask
+    from dask.callbacks import Callback
+
+    keys = {leaf.key for leaf in leaves}
+    with blas_threads().single(), Progress(progress, len(keys), "chunks") as advance:
+        if advance is None:
+            return list(dask.compute(*roots))
+        count = Callback(posttask=lambda key, *_: key in keys and advance(1))
+        return list(dask.compute(*roots, callbacks=[*Callback.active, count._callback]))
+
+
+def readable(chunk: Any) -> Any:
+    """Dask's own sparse chunks, from the `sparse` package, as SciPy's."""
+    return chunk.asformat("coo").tocsr() if is_instance(chunk, "sparse", "SparseArray") else chunk
+
+
+def inspect(
+    chunk: Any, select: Sequence[str] | None = None
+) -> tuple[int, tuple[int, int, float] | None]:
+    """A chunk's height, and the row, column and value of its first NaN or infinity."""
+    source = open_input(readable(chunk), progress=False, select=select).source
+    return source.shape[0], find_non_finite(source)
+
+
+def _frame_array(partition: Any) -> Any:
+    return frame_values(partition, None)[0]

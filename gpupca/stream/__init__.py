@@ -1,0 +1,1 @@
+"""Rows that are seen once: the accumulator, and its mergeable state."""

@@ -1,0 +1,92 @@
+"""Add rows to a finished fit. Its components and singular values are a factor of its scatter."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.algebra import host
+from ..backends.base import Vector, result_dtype
+from ..contract import Contract
+from ..matrix.columns import Columns, grain
+from ..model.model import Model
+from ..model.record import Record
+from ..solvers.spectrum import Spectrum
+from .accumulator import Accumulator
+from .state import Stream
+from .summary import Summary
+
+_MOST_FEATURES = 256  # so that what is kept in case of `partial_fit` stays under 1 MB
+
+
+class Dropped(NamedTuple):
+    """The components that a fit found and did not keep."""
+
+    factor: Vector  # a row σ·v for each
+    most: int | None  # the count that later fits may keep: only these were held to the contract
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, rows: int) -> Dropped | None:
+        """None unless the solver found them all, and they are small enough to keep."""
+        k, n = len(spectrum.errors), spectrum.directions.shape[1]
+        if k == min(rows, n):
+            return cls(np.empty((0, n)), None)
+        if n > _MOST_FEATURES or len(spectrum.directions) < min(rows, n):
+            return None
+        return cls(host(spectrum.directions)[k:] * spectrum.singular_values[k:, None], k)
+
+
+class Resumed(Accumulator):
+    """The rows of an accumulator that is not empty, and those of a centred model."""
+
+    def __init__(
+        self, later: Accumulator, model: Model, dropped: Dropped, ddof: float, scaled: bool
+    ) -> None:
+        record, layout = model._record, later._stream.layout
+        assert layout is not None
+        dtype = record.components.dtype
+        earlier = Stream(
+            columns=model.n_features,
+            names=record.feature_names,
+            layout=layout
+            if result_dtype(layout.stored) == dtype
+            else layout._replace(stored=dtype, coarsest=dtype),
+            rows=record.n_samples,
+            tiers=(_summary(record, dropped.factor, ddof, scaled),),
+        )
+        self._stream = later._stream.join(earlier)
+        self._contract = Contract.of(dtype, None)
+        allowed = self._contract.allowance(record.singular_values)
+        self._used = float((record.errors / np.where(allowed > 0, allowed, np.inf)).max())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | super().__getstate__()
+
+    def fit(self, *args: Any, **options: Any) -> Model:
+        """More rows only raise each σ, so the first fit's share of the contract is not exceeded."""
+        model = super().fit(*args, **options)
+        record = model._record
+        inherited = self._used * self._contract.allowance(record.singular_values)
+        errors = record.errors + inherited
+        return model._with(errors=errors, null=record.null | (record.singular_values <= errors))
+
+
+def _summary(record: Record, dropped: Vector, ddof: float, scaled: bool) -> Summary:
+    factor = np.vstack([record.components * record.singular_values[:, None], dropped])
+    if scaled:  # a column then has unit variance or none, and its rounding must not be scaled up
+        factor *= record.scale * ((factor * factor).sum(axis=0) > record.freedom / 2)
+    scatter, weight = (factor * factor).sum(axis=0), record.freedom + ddof
+    norms = Columns(record.mean_high, record.mean_low, scatter, None).norms(weight)
+    return Summary(
+        rows=record.n_samples,
+        weighted_rows=int(min(record.n_samples, record.dimensions)),
+        weight=weight,
+        mean_high=record.mean_high,
+        mean_low=record.mean_low,
+        scatter=scatter,
+        noise=np.zeros(factor.shape[1]),
+        matrix=factor,
+        factored=True,
+        storage_noise=grain(record.components.dtype) * norms,
+    )

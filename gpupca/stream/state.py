@@ -1,0 +1,168 @@
+"""The state of a stream of batches. Each step gives a new state, so a failed one loses nothing."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.base import DType, result_dtype, stored_epsilon
+from ..matrix.weights import Weights, read_weights
+from ..sources.base import Source
+from ..sources.opening import Input, open_input
+from .batch import NonFiniteError, factor_accuracy, require_room, summarise
+from .buffer import Buffer, capacity
+from .summary import Summary, merge
+
+# A running total rounds once per block at the size of the whole. So each tier passes its total
+# on to the next after this many, like the digits of a counter.
+_RADIX, _TIERS = 16, 4
+_GROWTH = 4  # a buffer has room for at most this many times the rows so far
+
+
+class Layout(NamedTuple):
+    """What the first rows showed, besides the widest and the coarsest dtype so far."""
+
+    stored: DType
+    coarsest: DType
+    library: str
+    home: str  # the device that results go to
+    device: str  # the one that computes
+
+
+class Stream(NamedTuple):
+    device: str | None = None
+    precision: DType | None = None
+    tol: float | None = None
+    columns: int | None = None
+    names: tuple[str, ...] | None = None
+    layout: Layout | None = None
+    rows: int = 0
+    blocks: int = 0  # how many summaries have gone into the tiers
+    tiers: tuple[Summary | None, ...] = (None,) * _TIERS
+    buffer: Buffer | None = None
+
+    def add(
+        self, batch: Any, sample_weight: Any = None, progress: bool | None = None, kept: bool = True
+    ) -> Stream:
+        given = open_input(batch, self.device, progress, select=self.names)
+        source = given.source
+        state = self.admit(given)
+        weights = read_weights(sample_weight, source.shape[0], source.home)
+        if not source.shape[0]:
+            return state
+        try:
+            return state._take(source, weights, kept)
+        except NonFiniteError as error:
+            raise error.after(self.rows, state.names) from None
+
+    def join(self, other: Stream) -> Stream:
+        if other.columns is None:
+            return self
+        state = self._of_width(other.columns, other.names)
+        if other.layout is None or not other.rows:
+            return state
+        state = state._widened(other.layout)
+        summary = other._replace(layout=state.layout).summary()
+        if state.names and other.names and state.names != other.names:
+            summary = summary.reordered(_positions(state.names, other.names))
+        return state._push(summary)._replace(rows=self.rows + other.rows)
+
+    def summary(self) -> Summary:
+        parts = [tier for tier in self.tiers if tier is not None]
+        if self.buffer and self.buffer.rows:
+            parts.append(self.buffer.summary(self._accuracy()))
+        return self._merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
+
+    def without_rows(self) -> Stream:
+        return self._replace(rows=0, blocks=0, tiers=(None,) * _TIERS, buffer=None)
+
+    def collapsed(self) -> Stream:
+        """The same rows as one summary."""
+        return self._holding(self.summary())
+
+    def on_host(self) -> Stream:
+        """Collapsed, with nothing that needs a GPU."""
+        return self._holding(self.summary().on_host())
+
+    def _holding(self, summary: Summary) -> Stream:
+        return self.without_rows()._push(summary)._replace(rows=self.rows)
+
+    def admit(self, given: Input) -> Stream:
+        """Learn a batch's columns and dtype, or refuse them."""
+        source, layout = given.source, self.layout
+        state = self._of_width(source.shape[1], given.names)
+        if source.shape[0] and (layout is None or layout.stored != source.dtype):
+            devices = source.home.name, source.backend.name
+            state = state._widened(Layout(source.dtype, source.dtype, given.library, *devices))
+        if self.columns is None or state.layout != layout:
+            require_room(source.backend, source.shape[1], state._accuracy() is not None)
+        return state
+
+    def _of_width(self, columns: int, names: tuple[str, ...] | None) -> Stream:
+        if self.columns is None:
+            return self._replace(columns=columns, names=names)
+        if columns != self.columns:
+            raise ValueError(
+                f"X has {columns} features, but the stream is expecting {self.columns} features "
+                "as input. Give every batch the same columns."
+            )
+        return self
+
+    def _widened(self, layout: Layout) -> Stream:
+        if self.layout is None:
+            return self._replace(layout=layout)
+        stored = self.layout.stored
+        if stored != layout.stored:
+            stored = np.promote_types(result_dtype(stored), result_dtype(layout.stored))
+        coarsest = max(self.layout.coarsest, layout.coarsest, key=stored_epsilon)
+        return self._replace(layout=self.layout._replace(stored=stored, coarsest=coarsest))
+
+    def _accuracy(self) -> float | None:
+        return self.layout and factor_accuracy(self.layout.stored, self.precision, self.tol)
+
+    def _take(self, source: Source, weights: Weights, kept: bool) -> Stream:
+        assert self.layout is not None
+        (rows, columns), accuracy = source.shape, self._accuracy()
+        dtype = result_dtype(self.layout.stored)
+        room = capacity(columns, dtype, source.backend, accuracy is not None, kept)
+        if rows <= room // 2:
+            state, buffer, size = self, self.buffer, min(room, _GROWTH * (self.rows + rows))
+            if not (buffer and buffer.accepts(source, dtype, room)):
+                state, buffer = self._flush(), Buffer.allocate(source, size, dtype)
+            elif buffer.rows + rows > len(buffer.values):
+                buffer = buffer.enlarged(size)
+            if buffer := buffer.add(source, weights):
+                return state._replace(buffer=buffer, rows=self.rows + rows)
+        return self._push(summarise(source, weights, accuracy))._replace(rows=self.rows + rows)
+
+    def _merge(self, *parts: Summary) -> Summary:
+        """float32 data stays a factor only while that is short: Grams merge and solve sooner."""
+        height = sum(len(part.matrix) for part in parts)
+        if self._accuracy() is None and 2 * height > len(parts[0].scatter):
+            parts = tuple(part.as_gram() if part.weight else part for part in parts)
+        return merge(*parts)
+
+    def _flush(self) -> Stream:
+        if not (self.buffer and self.buffer.rows):
+            return self
+        return self._push(self.buffer.summary(self._accuracy()))
+
+    def _push(self, summary: Summary) -> Stream:
+        tiers, blocks = list(self.tiers), self.blocks + 1
+        for level, held in enumerate(self.tiers):
+            summary = summary if held is None else self._merge(held, summary)
+            if blocks % _RADIX ** (level + 1) or level == _TIERS - 1:
+                tiers[level] = summary
+                break
+            tiers[level] = None
+        return self._replace(blocks=blocks, tiers=tuple(tiers))
+
+
+def _positions(names: tuple[str, ...], among: tuple[str, ...]) -> list[int]:
+    places = {name: place for place, name in enumerate(among)}
+    if missing := [name for name in names if name not in places]:
+        raise ValueError(
+            f"The other accumulator has no column {missing[0]!r}. Merge ones of the same columns."
+        )
+    return [places[name] for name in names]

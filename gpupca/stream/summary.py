@@ -1,0 +1,147 @@
+"""All that PCA needs to know about some rows, in O(n²) memory, and how two of them combine."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends import CPU, backend_of
+from ..backends.algebra import square_root, stirred
+from ..backends.base import EPS, FLOAT64, Array, Shift, Vector
+from ..matrix.columns import check_range
+from ..matrix.gram import norm_bounds, root_misses
+
+
+class Summary(NamedTuple):
+    """The weight, mean and scatter matrix S of some rows. It is never changed in place.
+
+    Rounding has moved S by less than 2ε·diag(noise) in any direction, and each column of a factor
+    by about ε·√depth of its norm.
+    """
+
+    rows: int
+    weighted_rows: int  # how many have a positive weight
+    weight: float
+    mean_high: Vector
+    mean_low: Vector
+    scatter: Vector  # the diagonal of S: exactly zero for a constant column
+    noise: Vector
+    matrix: Array  # S itself, or if `factored` some R of n columns with RᵀR = S
+    factored: bool
+    depth: int = 0  # the longest chain of merges behind it
+    storage_noise: Vector | None = None  # each column's, as a norm: see `columns.grain`
+    drift: float = 0.0  # a further error in each σ², relative to itself
+
+    @classmethod
+    def weightless(cls, rows: int, columns: int) -> Summary:
+        zeros = np.zeros(columns)
+        return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True, 0, zeros)
+
+    def on_host(self) -> Summary:
+        return self._replace(matrix=CPU.asarray(self.matrix))
+
+    def reordered(self, order: list[int]) -> Summary:
+        """The summary of the same rows with their columns taken in this order."""
+        matrix = CPU.asarray(self.matrix)[:, order]
+        return self._replace(
+            mean_high=self.mean_high[order],
+            mean_low=self.mean_low[order],
+            scatter=self.scatter[order],
+            noise=self.noise[order],
+            matrix=matrix if self.factored else matrix[order],
+            storage_noise=None if self.storage_noise is None else self.storage_noise[order],
+        )
+
+    def as_factor(self) -> Summary:
+        if self.factored:
+            return self
+        with backend_of(self.matrix).active():
+            factor = square_root(self.matrix, self.scatter)
+            rounding = min(
+                norm_bounds(partial(root_misses, self.matrix, factor), self.scatter**0.5)
+            )
+            noise = self.noise + rounding / (2 * EPS[FLOAT64]) * self.scatter
+        return self._replace(matrix=factor, noise=noise, factored=True)
+
+    def as_gram(self) -> Summary:
+        if not self.factored:
+            return self
+        backend = backend_of(self.matrix)
+        with backend.active():  # once stirred, the sums round independently
+            gram, _ = backend.tile(stirred(self.matrix), Shift(), FLOAT64).gram()
+            matrix = backend.settle(gram)
+        return self._replace(matrix=matrix, noise=self.noise + 2 * self.scatter, factored=False)
+
+    def about_origin(self) -> Summary:
+        """The scatter about zero instead of the mean, for a fit that does not centre."""
+        zeros = np.zeros_like(self.scatter)
+        with CPU.active():
+            moved = _add_scatter([self], (self.mean_high + self.mean_low) * self.weight**0.5)
+        return moved._replace(mean_high=zeros, mean_low=zeros)
+
+
+def merge(*summaries: Summary) -> Summary:
+    """The summary of all their rows. It is a factor if any of them is."""
+    rows = sum(summary.rows for summary in summaries)
+    # Measured from the heaviest mean, the others' pull on it is small, and so is its rounding.
+    parts = sorted((part for part in summaries if part.weight), key=lambda part: -part.weight)
+    if len(parts) < 2:
+        return (parts or summaries)[0]._replace(rows=rows)
+    high, low, weight = parts[0].mean_high, parts[0].mean_low, parts[0].weight
+    gaps = []
+    with CPU.active():
+        for part in parts[1:]:
+            gap = (part.mean_high - high) + (part.mean_low - low)
+            share = part.weight / (weight + part.weight)
+            gaps.append(gap * (weight * share) ** 0.5)
+            high, low = _two_sum(high, low + gap * share)
+            weight += part.weight
+        noises = [part.storage_noise for part in parts if part.storage_noise is not None]
+        return _add_scatter(parts, *gaps)._replace(
+            rows=rows,
+            weighted_rows=sum(part.weighted_rows for part in parts),
+            weight=weight,
+            mean_high=high,
+            mean_low=low,
+            storage_noise=np.hypot.reduce(noises) if len(noises) == len(parts) else None,
+        )
+
+
+def _two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
+    """a + b rounded, and exactly what the rounding lost."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+def _add_scatter(parts: list[Summary], *extra_rows: Vector) -> Summary:
+    """The first part, with the sum of every part's scatter and each extra row's outer product."""
+    extra = np.array(extra_rows)
+    added = (extra * extra).sum(axis=0)
+    scatter = sum((part.scatter for part in parts), added)
+    check_range(scatter, np.zeros(len(scatter), bool), sum(p.rows for p in parts), FLOAT64, False)
+    factored = any(part.factored for part in parts)
+    if factored:
+        parts = [part.as_factor() for part in parts]
+    backends = [backend_of(part.matrix) for part in parts]
+    backend = next((backend for backend in backends if backend is not CPU), CPU)
+    with backend.active():
+        matrices = [backend.asarray(part.matrix) for part in parts]
+        between = backend.asarray(extra)
+        if factored:
+            matrix = backend.xp.concatenate([*matrices, between])
+            if len(matrix) > len(scatter):
+                matrix = backend.triangle(stirred(matrix))
+        else:
+            matrix = between.T @ between if len(extra) > 1 else between.T * between
+            for term in reversed(matrices):
+                matrix += term
+    return parts[0]._replace(
+        scatter=scatter,
+        noise=sum((part.noise for part in parts[1:]), parts[0].noise),
+        matrix=matrix,
+        depth=max(part.depth for part in parts) + 1,
+        drift=max(part.drift for part in parts),
+    )

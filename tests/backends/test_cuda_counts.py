@@ -1,0 +1,86 @@
+"""What a fit and a transform ask of the GPU, counted on the emulator."""
+
+import numpy as np
+import pytest
+from counting import counted, per_byte
+from reference import with_condition, with_decay
+
+import gpupca
+
+
+def data(m, n):
+    return (with_decay(np.random.default_rng(0), m, n, 0.5) + 3).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("capability", "n", "launches", "library_calls", "synchronisations"),
+    [
+        (90, 16, 2, 2, 3),
+        (90, 128, 2, 2, 3),
+        (90, 160, 2, 16, 7),
+        (89, 16, 2, 2, 3),
+        (89, 128, 1, 7, 3),  # a float32 Gram is also probed
+        (75, 160, 1, 24, 8),
+    ],
+)
+def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, synchronisations):
+    emulator.reset(capability)
+    counts = counted(emulator, gpupca.fit, cupy.asarray(data(2000, n)), 8)
+    assert 0 < len(counts.kernels) <= launches
+    assert counts.library_calls <= library_calls
+    assert counts.synchronisations <= synchronisations
+
+
+@pytest.mark.parametrize(
+    ("capability", "n", "reads", "writes"),
+    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 16, 1, 0), (75, 64, 5.125, 1.125)],
+)
+def test_bytes_per_fit(cupy, emulator, capability, n, reads, writes):
+    """A float32 tile is both operands of the Gram, and is read twice more for eight probes."""
+    emulator.reset(capability)
+    moved = per_byte(emulator, lambda x: gpupca.fit(x, 8), cupy.asarray(data(12_000, n)))
+    assert moved == pytest.approx([reads, writes, 0, 0], abs=0.02)
+
+
+@pytest.mark.parametrize(("dtype", "kappa", "grams"), [("f4", 1e4, 1), ("f8", 1e10, 2)])
+def test_grams_per_ill_conditioned_fit(cupy, emulator, dtype, kappa, grams):
+    X = cupy.asarray(with_condition(np.random.default_rng(0), 1000, 40, kappa), dtype)
+    launched = counted(emulator, gpupca.fit, X).kernels
+    assert sum(name.startswith("gram_blocked") for name in launched) == grams
+
+
+def test_host_data_crosses_once(emulator, card):
+    X = data(12_000, 16)
+    model = gpupca.fit(X, 4)
+    fit = per_byte(emulator, lambda x: gpupca.fit(x, 4, device="cuda"), X)
+    transform = per_byte(emulator, lambda x: model.transform(x, device="cuda"), X)
+    assert fit[2:] == pytest.approx([1, 0], abs=0.01)
+    assert transform[2:] == pytest.approx([1, 4 / 16], abs=0.01)
+
+
+def test_device_memory_does_not_grow_with_host_data(emulator, card, monkeypatch):
+    monkeypatch.setattr("gpupca.backends.cuda.backend._TILE_BYTES", 2**16)
+    X = data(16_384, 16)  # sixteen times as large
+    assert counted(emulator, gpupca.fit, X, 4, device="cuda").peak < 3 * 2**16
+
+
+@pytest.mark.parametrize("mean", [0, 1000])
+def test_transform_is_one_launch_and_one_read(cupy, emulator, mean):
+    X = cupy.asarray(data(2000, 128) - 3 + mean)
+    model = gpupca.fit(X, 32)
+    model.transform(X)
+    counts = counted(emulator, model.transform, X)
+    assert (len(counts.kernels), counts.library_calls) == (1, 0)
+    assert counts.uploaded <= 8 * 128  # the pivot
+    assert per_byte(emulator, model.transform, X) == pytest.approx([1, 32 / 128, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "method", ["transform", "inverse_transform", "reconstruction_error", "hotelling_t2"]
+)
+def test_scoring_never_waits_for_the_device(cupy, emulator, card, method):
+    X = cupy.asarray(data(300, 40))
+    model = gpupca.fit(X, 8)
+    rows = X[:, :8] if method == "inverse_transform" else X
+    counts = counted(emulator, getattr(model, method), rows)
+    assert (counts.synchronisations, counts.downloaded) == (0, 0)
