@@ -11,7 +11,7 @@ from .model.model import Model
 from .model.record import Origin, finish
 from .options import Options, read_options
 from .solvers import solve
-from .solvers.spectrum import Spectrum
+from .solvers.spectrum import Request, Spectrum
 from .sources.dask.chunks import is_dask
 from .sources.dask.source import open_collection
 from .sources.opening import open_input
@@ -75,7 +75,7 @@ def fit_spectrum(
     source, library, names, _ = (open_collection if is_dask(X) else open_input)(X, device, progress)
     weights = read_weights(sample_weight, source.shape[0], source.home)
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
-    request = options.request(matrix.shape, weights, matrix.dtype)
+    request = Request.of(options, matrix.shape, weights, matrix.dtype)
     backend = source.backend
     with backend.active():
         spectrum = solve(matrix, request, options.svd_solver)

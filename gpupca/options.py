@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .backends.base import FLOAT32, FLOAT64, DType
-from .contract import Contract
-from .matrix.weights import Weights
-from .solvers.spectrum import Request
 
 _SOLVERS = ("auto", "covariance_eigh", "full", "randomized", "arpack")
 _PRECISIONS = {"auto": None, "float32": FLOAT32, "float64": FLOAT64}
@@ -27,24 +24,6 @@ class Options(NamedTuple):
     precision: DType | None
     tol: float | None
     seed: int
-
-    def request(self, shape: tuple[int, int], weights: Weights, dtype: DType) -> Request:
-        """What to ask of a solver for a matrix of this shape, these weights and result dtype."""
-        limit, samples = min(shape), weights.total
-        wanted = limit if self.n_components is None else self.n_components
-        if isinstance(wanted, int) and wanted > limit:
-            raise ValueError(
-                f"n_components={wanted} is out of range: X has {shape[0]} sample(s) and "
-                f"{shape[1]} feature(s), so it must be between 1 and {limit}."
-            )
-        if wanted == "mle" and min(shape[0], samples) < shape[1]:
-            raise ValueError(
-                "n_components='mle' is only supported if n_samples >= n_features. "
-                "Give a count or a variance fraction."
-            )
-        contract = Contract.of(dtype, self.tol)
-        rank = min(weights.rows - self.center, limit)
-        return Request(wanted, limit, rank, samples, contract, self.precision, self.seed)
 
 
 def read_options(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .cpu.backend import CPU
 from .cuda.discovery import cuda_backend, has_gpu
 from .libraries import is_instance, unwrap
 
-__all__ = ["CPU", "available_devices", "backend_named", "backend_of", "to_host"]
+__all__ = ["CPU"]
 
 
 def backend_of(array: Array) -> Backend:
@@ -21,6 +22,16 @@ def backend_of(array: Array) -> Backend:
     if isinstance(array, np.ndarray) or not is_instance(array, "cupy", "ndarray"):
         return CPU
     return backend_named(f"cuda:{array.device.id}")
+
+
+def backend_among(arrays: Iterable[Array]) -> Backend:
+    """Where to combine arrays: on the first GPU that holds one, or else the CPU."""
+    return next((backend for backend in map(backend_of, arrays) if backend is not CPU), CPU)
+
+
+def backend_like(example: object) -> Backend:
+    """The backend for arrays of this one's type, dense or sparse: CuPy's go to its current GPU."""
+    return cuda_backend(None) if type(example).__module__.startswith("cupy") else CPU
 
 
 def backend_named(device: str | None, home: Backend = CPU) -> Backend:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -86,6 +86,9 @@ class Backend(ABC):
 
     name: str  # "cpu" or "cuda:N"
     xp: Any
+    library: str  # the name of `xp`
+    is_synchronous: bool  # results are ready when a call returns, so looking at them costs no wait
+    batch_values: int  # so many are worth gathering before their Gram is formed
     large_order: int  # from here up, iterating for a few eigenpairs can beat `eigh`
 
     @abstractmethod
@@ -152,6 +155,14 @@ class Backend(ABC):
     @abstractmethod
     def cholesky(self, a: Array) -> Array | None:
         """The lower factor of a float64 matrix, or None if it is not positive definite."""
+
+    def in_this_thread(self) -> AbstractContextManager[Any]:
+        """A context in which sweeps start no workers."""
+        return nullcontext()
+
+    def library_for(self, library: str) -> str:
+        """The library of results that move here. torch and JAX span devices, so they stay."""
+        return self.library if library in ("numpy", "cupy") else library
 
     def require(self, size: float, purpose: str, remedy: str) -> None:
         """Refuse, before allocating them, `size` bytes that do not fit."""

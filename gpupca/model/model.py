@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, backend_named
+from ..backends import backend_named
 from ..backends.libraries import is_recorded, wrap
 from . import likelihood
 from .projection import forward_weights
@@ -191,10 +191,7 @@ class Model:
     def to(self, device: str) -> Model:
         """The same model with its attributes on `device`."""
         backend = backend_named(device)
-        library = self._library
-        if library in ("numpy", "cupy"):
-            library = "numpy" if backend is CPU else "cupy"
-        return type(self)(self._record, library, backend.name)
+        return type(self)(self._record, backend.library_for(self._library), backend.name)
 
     def summary(self, limit: int | None = None) -> str:
         """The variance table, of the first `limit` components."""

@@ -147,7 +147,7 @@ class Scorer:
             if rows:
                 flat = result.reshape(rows, *trailing)
                 fill(projection, flat)
-                if source.backend is CPU and backend_of(flat) is CPU:
+                if source.backend.is_synchronous and backend_of(flat).is_synchronous:
                     _check_finite(flat, given)
             if out is None:
                 return wrap(result, given.library)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..backends.base import FLOAT64, Array, DType, Vector
 from ..contract import Contract, Tail
+from ..matrix.weights import Weights
+from ..options import Options
 from .estimate import tail_of_values
 
 
@@ -22,6 +24,27 @@ class Request:
     precision: DType | None  # None lets the solver choose
     seed: int
     thorough: bool = False  # iteration goes on nearly to rounding
+
+    @classmethod
+    def of(
+        cls, options: Options, shape: tuple[int, int], weights: Weights, dtype: DType
+    ) -> Request:
+        """What to ask of a solver for a matrix of this shape, these weights and result dtype."""
+        limit, samples = min(shape), weights.total
+        wanted = limit if options.n_components is None else options.n_components
+        if isinstance(wanted, int) and wanted > limit:
+            raise ValueError(
+                f"n_components={wanted} is out of range: X has {shape[0]} sample(s) and "
+                f"{shape[1]} feature(s), so it must be between 1 and {limit}."
+            )
+        if wanted == "mle" and min(shape[0], samples) < shape[1]:
+            raise ValueError(
+                "n_components='mle' is only supported if n_samples >= n_features. "
+                "Give a count or a variance fraction."
+            )
+        contract = Contract.of(dtype, options.tol)
+        rank = min(weights.rows - options.center, limit)
+        return cls(wanted, limit, rank, samples, contract, options.precision, options.seed)
 
     @property
     def count(self) -> int | None:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from ..backends import CPU, backend_of
 from ..backends.algebra import host, put
 from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
-from ..backends.cpu.threads import one_core
 from .base import Rotation, Source, Sums
 from .progress import Progress
 from .sums import PairwiseSum, add_grams, add_into
@@ -29,7 +28,7 @@ class DenseSource(Source):
         self._long_axis = int(self.shape[1] > 2 * self.shape[0])
 
     def rows(self, indices: NDArray[Any]) -> Vector:
-        if self.home is CPU:
+        if self.home.is_synchronous:
             return host(self.values[indices])
         with self.home.active():  # gathered as plain bits, which needs no support for the dtype
             bits = self.values.view(f"u{self.dtype.itemsize}")[self.home.asarray(indices)]
@@ -139,7 +138,7 @@ class DenseSource(Source):
 
         only = "times" if direct else None
         # Only this thread knows the stream on which a GPU's `out` must be written.
-        with one_core() if self.backend is CPU and not CPU.holds(out) else nullcontext():
+        with nullcontext() if self.backend.holds(out) else self.backend.in_this_thread():
             self._sweep(Shift(pivot), fill, weights.dtype, 0, weights.shape[1], only)
 
     def _add_up(self, shift: Shift, term: Callable[[Tile], Array], axis: int, width: int) -> Vector:

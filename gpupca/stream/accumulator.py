@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import backend_named
+from ..backends import CPU, backend_named
 from ..backends.base import FLOAT32, FLOAT64, result_dtype
 from ..matrix.columns import Columns, check_range, grain
 from ..matrix.weights import Weights, check_freedom
 from ..model.model import Model
 from ..model.record import Origin, finish
 from ..options import Options, read_options
-from ..solvers.spectrum import Spectrum
+from ..solvers.spectrum import Request, Spectrum
 from ..sources.dask.chunks import has_sizes, is_dask
 from ..sources.progress import Progress
 from . import solving as summary_solver
@@ -153,7 +153,7 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
     assert layout is not None
     shape = summary.rows, len(summary.scatter)
     dtype = result_dtype(layout.stored)
-    request = options.request(shape, weights, dtype)
+    request = Request.of(options, shape, weights, dtype)
     _check_underflow(summary, options.scale)
     noise = summary.storage_noise
     if noise is None:
@@ -225,4 +225,4 @@ def _place(layout: Layout) -> tuple[str, str]:
     try:
         return layout.library, backend_named(layout.home).name
     except (RuntimeError, ValueError):  # unpickled on a machine without that GPU
-        return layout.library.replace("cupy", "numpy"), "cpu"
+        return CPU.library_for(layout.library), CPU.name

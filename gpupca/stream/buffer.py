@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import CPU, backend_of
+from ..backends import backend_of
 from ..backends.algebra import host
 from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Vector
 from ..matrix.columns import grain
@@ -16,7 +16,6 @@ from ..sources.dense import DenseSource
 from .batch import summarise
 from .summary import Summary
 
-_HOST_VALUES, _DEVICE_VALUES = 2**22, 2**24
 _MOST_ROWS = 2**17
 # Narrow accumulators come by the hundred, one for each attention head, so their blocks shrink:
 # to 2,000 rows of float32 at 64 features. Sharing one budget would make each one's bits depend on
@@ -29,7 +28,7 @@ def capacity(columns: int, dtype: DType, backend: Backend, factored: bool, kept:
 
     A stream is `kept` if it outlives the call, beside any number of others.
     """
-    rows = (_HOST_VALUES if backend is CPU else _DEVICE_VALUES) // columns
+    rows = backend.batch_values // columns
     if kept and columns < _FULL_BLOCK_COLUMNS:
         fewest = _SMALLEST_BYTES // (columns * dtype.itemsize + 16)  # with its weight and grain
         rows = max(rows * columns**4 // _FULL_BLOCK_COLUMNS**4, fewest)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import CPU, backend_of
+from ..backends import CPU, backend_among, backend_of
 from ..backends.algebra import square_root, stirred
 from ..backends.base import EPS, FLOAT64, Array, Shift, Vector
 from ..matrix.columns import check_range
@@ -125,8 +125,7 @@ def _add_scatter(parts: list[Summary], *extra_rows: Vector) -> Summary:
     factored = any(part.factored for part in parts)
     if factored:
         parts = [part.as_factor() for part in parts]
-    backends = [backend_of(part.matrix) for part in parts]
-    backend = next((backend for backend in backends if backend is not CPU), CPU)
+    backend = backend_among(part.matrix for part in parts)
     with backend.active():
         matrices = [backend.asarray(part.matrix) for part in parts]
         between = backend.asarray(extra)

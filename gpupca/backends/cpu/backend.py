@@ -13,17 +13,22 @@ from ..base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, cut, s
 from ..libraries import is_instance
 from .memory import free_host_bytes
 from .plan import divide
-from .threads import blas_threads, in_parallel
+from .threads import blas_threads, in_parallel, one_core
 from .tile import HostTile, Scratch, is_ready
 
 
 class CpuBackend(Backend):
     name = "cpu"
-    xp = np
+    xp, library = np, "numpy"
+    is_synchronous = True
+    batch_values = 2**22
     large_order = 384
 
     def active(self) -> AbstractContextManager[Any]:
         return np.errstate(all="ignore")  # overflow and NaN are found in the results, and named
+
+    def in_this_thread(self) -> AbstractContextManager[Any]:
+        return one_core()
 
     def queue(self) -> object:
         return self.name

@@ -31,7 +31,9 @@ _MOST_VALUES = {"svd": 18_900**2, "eigh": 23_000**2, "qr": 2**31 - 1, "cholesky"
 
 
 class CudaBackend(Backend):
-    xp = cupy
+    xp, library = cupy, "cupy"
+    is_synchronous = False
+    batch_values = 2**24
     large_order = 2048
 
     def __init__(self, index: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backends import backend_named
+from ...backends import backend_like
 from ...backends.cpu.threads import blas_threads, one_core
 from ...backends.libraries import is_instance
 from ...stream.batch import find_non_finite
@@ -40,9 +40,7 @@ def no_rows(X: Any) -> Any:
     """A frame or dense array like one of X's chunks, with all its columns."""
     if is_dask_frame(X):
         return X._meta
-    on_gpu = type(X._meta).__module__.startswith("cupy")  # cupyx's sparse chunks too
-    xp = backend_named("cuda" if on_gpu else "cpu").xp
-    return xp.empty((0,) * (X.ndim - 1) + X.shape[-1:], X.dtype)
+    return backend_like(X._meta).xp.empty((0,) * (X.ndim - 1) + X.shape[-1:], X.dtype)
 
 
 def has_sizes(X: Any) -> bool:
