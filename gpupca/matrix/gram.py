@@ -28,9 +28,9 @@ def random_probes(length: int, count: int = PROBES) -> Vector:
     return probes
 
 
-def sized_probes(sizes: Vector, precision: DType) -> Vector:
+def sized_probes(sizes: Vector, precision: DType, count: int = PROBES) -> Vector:
     """Probes that weigh columns of these sizes alike, and that `precision` holds exactly."""
-    probes = random_probes(len(sizes)) / np.where(sizes > 0, sizes, np.inf)[:, None]
+    probes = random_probes(len(sizes), count) / np.where(sizes > 0, sizes, np.inf)[:, None]
     return probes.astype(precision).astype(FLOAT64)
 
 

@@ -1,7 +1,8 @@
-"""How rounding reaches the singular values, and what they leave unexplained."""
+"""Every error formula: how rounding and residuals reach the singular values, and the tail."""
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..matrix.gram import (
     Gram,
     random_probes,
     root_misses,
+    sized_probes,
 )
 
 # Probing a matrix that is in hand costs little, and with 32 a margin of 2 fails once in 200,000.
@@ -79,19 +81,88 @@ def eigensolver_error(matrix: Array, eigenvalues: Vector, directions: Array) -> 
     return _MANY_PROBES_MARGIN * norms + EPS[FLOAT64] * float(eigenvalues[0])
 
 
-def factor_error(gram: Gram, root: Array, directions: Array) -> Vector:
-    """The error in each eigenvalue from taking `root` for the Gram's square root, by probes."""
-    sizes = np.sqrt(gram.squares)
-    probes = random_probes(len(sizes), _MANY_PROBES) / np.where(sizes > 0, sizes, np.inf)[:, None]
+def trace_error(gram: Gram) -> float:
+    noise = 0.0 if gram.noise is None else float(gram.noise.sum())
+    return 4 * gram.rounding * float(gram.squares.sum()) + noise
+
+
+def factor_error(gram: Gram, root: Array, sigma: Vector, directions: Array) -> Vector:
+    """The error in each σ of a Gram's square root. Probes measure the root's own."""
+    likely, shared, exposures = gram_error(gram, sigma**2, directions)
+    probes = sized_probes(np.sqrt(gram.squares), FLOAT64, _MANY_PROBES)
     misses = backend_of(root).asarray(root_misses(gram.matrix, root, probes))
-    norms: Vector = np.linalg.norm(host(directions @ misses), axis=1)
-    return _MANY_PROBES_MARGIN * norms * np.sqrt(exposure(directions, gram.squares))
+    own = _MANY_PROBES_MARGIN * np.linalg.norm(host(directions @ misses), axis=1) * exposures**0.5
+    return root_error(sigma, likely + shared + own) + svd_error(sigma, len(sigma))
+
+
+def rotation_error(directions: Array, squares: Vector, epsilon: float) -> Vector:
+    """The error in each σ from rotating or reflecting columns with these sums of squares."""
+    return epsilon * (np.sqrt(exposure(directions, squares)) + math.sqrt(squares.sum()) / 4)
 
 
 def svd_error(singular_values: Vector, order: int) -> Vector:
     """A float64 SVD's own error. cuSOLVER's rotations pile up, and columns' scales round too."""
     errors: Vector = EPS[FLOAT64] * (8 * singular_values[0] + (order + 16) * singular_values)
     return errors
+
+
+def data_svd_error(singular_values: Vector) -> Vector:
+    """The same for the data itself, whose sums are longer, and whose centring rounds."""
+    errors: Vector = 32 * EPS[FLOAT64] * (singular_values + singular_values[0] / 2)
+    return errors
+
+
+def textbook_svd_error(singular_values: Vector, total: float, epsilon: float) -> Vector:
+    """The σ must have the known norm `total`, so their miss measures long sums' rounding."""
+    drift = abs((norm(singular_values) / total) ** 2 - 1) if total else 0.0
+    relative = 2 * drift + epsilon * (4 + math.sqrt(len(singular_values)))
+    return relative * singular_values + epsilon / 2 * float(singular_values[0])
+
+
+def merged_rounding(depth: int, factored: bool) -> float:
+    """`Gram.rounding` after a chain of so many merges, of Grams or else of factors."""
+    return EPS[FLOAT64] * (1 + math.sqrt(depth) / 2 + factored * (4 + math.sqrt(depth)))
+
+
+def merged_factor_error(
+    sigma: Vector, directions: Array, squares: Vector, noise: Vector, depth: int
+) -> Vector:
+    """Rounding in a stream's Grams moves σ². That in its merges and its SVD moves σ."""
+    size = float(sigma[0]) or 1.0
+    unit, epsilon = sigma / size, EPS[FLOAT64] * (2 + math.sqrt(depth))
+    squaring = root_error(unit, batch_error(exposure(directions, noise / size / size), unit**2))
+    shares = squares / size / size
+    merging = epsilon * (np.sqrt(exposure(directions, shares)) + 2 * unit)
+    last = EPS[FLOAT64] * math.sqrt(shares.sum()) / 4
+    return size * (squaring + merging + last) + svd_error(sigma, len(shares))
+
+
+def iteration_error(sigma: Vector, residuals: Vector, order: int) -> Vector:
+    """The error in each of a block's σ, for a matrix whose shorter side is `order`.
+
+    It is about r²/gap where the block reaches clearly below σ. Elsewhere σ may lie in a cluster
+    wider than the block. Some true value is then within r, but a larger one may still be hiding:
+    a random start holds only 1/√order of its direction, so it adds that little to r. One as large
+    as 2σ cannot hide, since each pass doubles its share.
+    """
+    gaps = sigma - (sigma + residuals).min()
+    hidden = np.minimum(2 * order**0.5 * residuals, sigma + residuals)
+    return np.where(gaps > 2 * residuals, _second_order(residuals, gaps), hidden)
+
+
+def rounding_error(sigma: Vector, rounding: Vector) -> Vector:
+    """The error in ‖A·v‖ for the leading v, found with products that were off by `rounding`."""
+    steps = -np.diff(sigma, prepend=np.inf, append=0.0)
+    gaps = np.minimum(steps[:-1], steps[1:])[: len(rounding)]
+    return np.minimum(rounding, _second_order(rounding, gaps))
+
+
+def product_error(sigma: Vector, length: int, passes: int, squared: bool = False) -> Vector:
+    """What so many float64 products, of sums this long, do to each σ, or to σ² from a Gram's."""
+    drift = math.sqrt(length) + passes
+    if squared:
+        return EPS[FLOAT64] * (64 * float(sigma[0]) ** 2 + 2 * drift * sigma**2)
+    return EPS[FLOAT64] * (16 * float(sigma[0]) + drift * sigma)
 
 
 def root_error(singular_values: Vector, eigenvalue_errors: Vector) -> Vector:
@@ -136,3 +207,9 @@ def leak(singular_values: Vector, residuals: Vector, following: float) -> float:
 def _over(size: float, doubt: float) -> float:
     """`root_error` for one value whose square is off by `doubt`²."""
     return doubt * (doubt / max(size, doubt)) if doubt else 0.0
+
+
+def _second_order(residuals: Vector, gaps: Vector) -> Vector:
+    """r²/(2·gap), with a margin of eight, and without squaring r out of range."""
+    errors: Vector = 4 * residuals * (residuals / np.maximum(gaps, 1e-300))
+    return errors

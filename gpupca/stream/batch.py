@@ -7,13 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import column_norms, descending_eigh, host, square_root
+from ..backends.algebra import column_norms, descending_eigh, host
 from ..backends.base import EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from ..matrix.columns import grain, non_finite_error
 from ..matrix.gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
 from ..matrix.weights import Weights
+from ..solvers.direct.rotation import rotated_root
 from ..sources.base import Source
 from .summary import Summary
 
@@ -152,10 +153,13 @@ def _error_bounds(matrix: CentredMatrix, gram: Gram, unit: Gram) -> Iterator[flo
 
 
 def _rotated_factor(matrix: CentredMatrix, gram: Gram) -> Summary:
-    """Read the rows again along their own principal axes, where squaring hides nothing."""
-    inverse, backend = _inverse_norms(matrix), backend_of(gram.matrix)
-    _, axes = descending_eigh(gram.scaled(inverse).matrix)
-    rotated = matrix.gram(FLOAT64, axes * backend.asarray(inverse)[:, None])
-    root = square_root(rotated.matrix, rotated.squares)
-    norms = backend.asarray(np.sqrt(matrix.columns.scatter))
+    """Step 3, on columns of norm one, since a later fit may scale them."""
+    backend = backend_of(gram.matrix)
+    inverse = _inverse_norms(matrix)
+    values, axes = descending_eigh(gram.scaled(inverse).matrix)
+    sigma, placed = np.sqrt(np.maximum(values, 0.0)), backend.asarray(inverse)[:, None]
+    rotated, root = rotated_root(
+        lambda basis: matrix.gram(FLOAT64, basis * placed), sigma, axes.T, EPS[FLOAT64]
+    )
+    norms = backend.asarray(sigma[0] * np.sqrt(matrix.columns.scatter))
     return _summary(matrix, (backend.asarray(root) @ axes.T) * norms)._replace(drift=rotated.shared)

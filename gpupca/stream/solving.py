@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ..backends import backend_of
 from ..backends.algebra import right_svd
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from ..matrix.gram import LIKE_TERMS_DRIFT, Gram
+from ..solvers import estimate
 from ..solvers.direct.eigen import decompose
-from ..solvers.estimate import batch_error, exposure, root_error, svd_error
 from ..solvers.spectrum import Request, Spectrum
 from .summary import Summary
 
@@ -39,10 +37,9 @@ def _scaled(summary: Summary, scale: Vector) -> Summary:
 
 
 def _from_gram(matrix: Array, summary: Summary, request: Request) -> Spectrum:
-    adding = 1 + summary.depth**0.5 / 2 + summary.factored * (4 + summary.depth**0.5)
-    shared = _EPS * LIKE_TERMS_DRIFT * summary.factored
-    noise = 2 * _EPS * summary.noise
-    gram = Gram(matrix, summary.scatter, _EPS * adding, shared=shared, noise=noise)
+    rounding = estimate.merged_rounding(summary.depth, summary.factored)
+    shared, noise = _EPS * LIKE_TERMS_DRIFT * summary.factored, 2 * _EPS * summary.noise
+    gram = Gram(matrix, summary.scatter, rounding, shared=shared, noise=noise)
     found = decompose(gram, request)
     if not (found.meets(request.contract) or summary.factored or found.is_whole):
         found = decompose(gram, request, whole=True)
@@ -61,15 +58,6 @@ def _from_factor(summary: Summary, request: Request) -> Spectrum:
     if (missing := request.limit - len(factor)) > 0:
         factor = backend.xp.concatenate([factor, backend.xp.zeros((missing, columns))])
     sigma, directions = right_svd(factor)
-    return request.select(sigma, directions, _factor_errors(summary, sigma, directions))
-
-
-def _factor_errors(summary: Summary, sigma: Vector, directions: Array) -> Vector:
-    """Rounding in the batches' Grams moves σ². Rounding in the factors and the SVD moves σ."""
-    size = float(sigma[0]) or 1.0
-    unit, shares = sigma / size, summary.scatter / size / size
-    exposures = exposure(directions, summary.noise / size / size)
-    squaring = root_error(unit, batch_error(2 * _EPS * exposures, unit**2))
-    merging = (2 + summary.depth**0.5) * (np.sqrt(exposure(directions, shares)) + 2 * unit)
-    errors: Vector = size * (squaring + _EPS * (merging + np.sqrt(shares.sum()) / 4))
-    return errors + summary.drift * sigma + svd_error(sigma, len(shares))
+    noise = 2 * _EPS * summary.noise
+    errors = estimate.merged_factor_error(sigma, directions, summary.scatter, noise, summary.depth)
+    return request.select(sigma, directions, errors + summary.drift * sigma)

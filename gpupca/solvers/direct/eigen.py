@@ -58,7 +58,7 @@ def decompose(gram: Gram, request: Request, whole: bool = False) -> Spectrum:
         found = assess(gram, forming, pairs, request)
         is_met = found.meets(contract)
     if _hides_small_values(gram, found, request) or (not is_met and would_do(forming, exactly)):
-        by_factor = request.select(*factor_spectrum(gram))
+        by_factor = request.select(*factor_spectrum(gram, square_root(gram.matrix, gram.squares)))
         if not is_met or by_factor.meets(contract):
             return by_factor
     return found
@@ -78,11 +78,10 @@ def assess(gram: Gram, forming: GramError, pairs: Eigenpairs, request: Request) 
     if k >= request.rank:
         return spectrum
 
-    doubt = of_gram[:k].sum() + _trace_error(gram)
-    if is_whole:
-        trace, doubt = pairs.values.sum(), doubt + pairs.errors[k:].sum()
-    else:
-        trace, doubt = host(gram.matrix.diagonal()).sum(), doubt + pairs.errors[:k].sum()
+    # The trace is the sum of all the eigenvalues, where they are known.
+    trace = pairs.values.sum() if is_whole else host(gram.matrix.diagonal()).sum()
+    solving = pairs.errors[k:] if is_whole else pairs.errors[:k]
+    doubt = of_gram[:k].sum() + solving.sum() + estimate.trace_error(gram)
     tail = estimate.tail_of_trace(max(trace, 0.0) ** 0.5, sigma[:k], doubt**0.5)
     if is_whole:
         rest = slice(k, request.rank)
@@ -95,23 +94,14 @@ def assess(gram: Gram, forming: GramError, pairs: Eigenpairs, request: Request) 
     return spectrum._replace(tail=tail._replace(length=request.limit - k), leak=leak)
 
 
-def factor_spectrum(gram: Gram) -> tuple[Vector, Array, Vector]:
+def factor_spectrum(gram: Gram, factor: Array) -> tuple[Vector, Array, Vector]:
     """Every σ, direction and error, from the SVD of the Gram's square root.
 
     An eigensolver's error is ε·σ₁² in σ². This one's is ε·σ₁ in σ, so it keeps all that a Gram
     with columns of very different sizes knows about its small values.
     """
-    factor = square_root(gram.matrix, gram.squares)
     sigma, directions = right_svd(factor)
-    likely, shared, _ = estimate.gram_error(gram, sigma**2, directions)
-    forming = likely + shared + estimate.factor_error(gram, factor, directions)
-    errors = estimate.root_error(sigma, forming) + estimate.svd_error(sigma, len(sigma))
-    return sigma, directions, errors
-
-
-def _trace_error(gram: Gram) -> float:
-    noise = 0.0 if gram.noise is None else float(gram.noise.sum())
-    return 4 * gram.rounding * float(gram.squares.sum()) + noise
+    return sigma, directions, estimate.factor_error(gram, factor, sigma, directions)
 
 
 def _hides_small_values(gram: Gram, found: Spectrum, request: Request) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ...backends import CPU
 from ...backends.algebra import right_svd
-from ...backends.base import EPS, FLOAT32, FLOAT64
+from ...backends.base import FLOAT32
 from ...matrix.centred import CentredMatrix
 from ...matrix.sample import FEW_ROWS
+from ..estimate import data_svd_error
 from ..spectrum import Request, Spectrum
 
 _MOST_WORK = 20_000
@@ -22,8 +23,7 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum | None:
     if request.precision is FLOAT32 or (values := matrix.at_once()) is None:
         return None
     sigma, directions = CPU.svd(values)[1:] if max(matrix.shape) <= FEW_ROWS else right_svd(values)
-    errors = (sigma + sigma[0] / 2) * (32 * EPS[FLOAT64])
-    return request.select(sigma, directions, errors)._replace(solver="svd")
+    return request.select(sigma, directions, data_svd_error(sigma))._replace(solver="svd")
 
 
 def _would_rotate(matrix: CentredMatrix, request: Request) -> bool:

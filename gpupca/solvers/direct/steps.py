@@ -12,8 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from ...backends import backend_of
 from ...backends.algebra import orthonormal
 from ...backends.base import EPS, FLOAT32, FLOAT64, DType
@@ -21,11 +19,12 @@ from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
 from ...matrix.gram import Gram
 from ..choice import gram_bytes
-from ..estimate import exposure
+from ..estimate import rotation_error
 from ..spectrum import Request, Spectrum
 from ..tail import with_measured_tail
 from .eigen import decompose, factor_spectrum
 from .predict import float32_may_do
+from .rotation import rotated_root
 
 _MOST_ROTATIONS = 3
 
@@ -95,16 +94,11 @@ def _rotate(
     request: Request,
     probed: bool,
 ) -> Spectrum:
-    """Step 3. Dividing each direction by about its σ keeps the rotated columns within range."""
-    backend = backend_of(found.directions)
     largest = float(found.singular_values[0]) or 1.0
-    lengths = np.hypot(found.singular_values / largest, EPS[precision] ** 0.5)
-    basis = found.directions.T / backend.asarray(lengths * largest)
-    sigma, turned, errors = factor_spectrum(form(precision, basis, probed).scaled(lengths))
-    directions = backend.asarray(turned) @ found.directions
-    # The rotation itself rounds, as a direct SVD does.
-    shares = gram.squares / largest / largest
-    errors += EPS[precision] * (np.sqrt(exposure(directions, shares)) + np.sqrt(shares.sum()) / 4)
+    rotated = rotated_root(lambda basis: form(precision, basis, probed), *found[:2], EPS[precision])
+    sigma, turned, errors = factor_spectrum(*rotated)
+    directions = backend_of(found.directions).asarray(turned) @ found.directions
+    errors += rotation_error(directions, gram.squares / largest / largest, EPS[precision])
     return request.select(sigma, directions, errors).times(largest)
 
 

@@ -16,7 +16,7 @@ from .. import estimate
 from ..spectrum import Request, Spectrum
 from ..tail import tail_by_trace, with_measured_tail
 from .basis import Bidiagonalisation, Ritz
-from .stopping import is_hopeless, iteration_error, rounding_error
+from .stopping import is_hopeless
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
 _MOST_PASSES = 10_000  # after which, with no other route, the answer comes with its large errors
@@ -120,7 +120,7 @@ def _leaves_the_tail(
 
 def _errors(ritz: Ritz, request: Request) -> Vector:
     """Each σ's error, raised where its direction is the further from meeting the contract."""
-    of_values = iteration_error(ritz.sigma, ritz.residuals, request.limit)
+    of_values = estimate.iteration_error(ritz.sigma, ritz.residuals, request.limit)
     return np.maximum(of_values, ritz.residuals / _DIRECTION_ALLOWANCES)
 
 
@@ -131,8 +131,7 @@ def _finish(
     k = request.kept(ritz.sigma)
     sigma, right = ritz.sigma[:k], space.right_vectors(k)
     errors, residuals = _errors(ritz, request)[:k], ritz.residuals[:k]
-    drift = max(matrix.shape) ** 0.5 + matrix.passes
-    direct = EPS[FLOAT64] * (16 * sigma[0] + drift * sigma)  # moves σ in the first order
+    direct = estimate.product_error(sigma, max(matrix.shape), matrix.passes)  # of the first order
     if precision == FLOAT64:
         errors, residuals = errors + direct, residuals + 4 * EPS[FLOAT64] * sigma[0]
     else:
@@ -145,7 +144,7 @@ def _finish(
         residuals = residuals + rounding + LIKE_TERMS_DRIFT * EPS[FLOAT32] * size
         if request.precision is None:
             errors += np.maximum(
-                rounding_error(ritz.sigma, rounding), rounding / _DIRECTION_ALLOWANCES
+                estimate.rounding_error(ritz.sigma, rounding), rounding / _DIRECTION_ALLOWANCES
             )
         else:
             errors, direct = errors + rounding, rounding

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...backends.algebra import cholesky_basis, descending_eigh, orthonormal, random_block
-from ...backends.base import EPS, FLOAT64, Vector
+from ...backends.base import FLOAT64, Vector
 from ...backends.cpu.threads import blas_threads
 from ...matrix.centred import CentredMatrix
 from .. import estimate
@@ -59,8 +59,7 @@ def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | 
             values, residuals = ritz
             sigma, spreads = np.sqrt(values[:k]), _spreads(values, k)
             allowed = request.contract.allowance(sigma) * sigma
-            drift = max(matrix.shape) ** 0.5 + matrix.passes
-            rounding = EPS[FLOAT64] * (64 * values[0] + 2 * drift * values[:k])
+            rounding = estimate.product_error(sigma, max(matrix.shape), matrix.passes, squared=True)
             goal = np.maximum(request.goal(sigma) * sigma - rounding, rounding)
             if (residuals > goal).any():
                 shortfalls.append(math.log((residuals / goal).max()))

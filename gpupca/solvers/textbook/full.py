@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ...backends.algebra import host
 from ...backends.base import EPS
 from ...matrix.centred import CentredMatrix
+from ..estimate import norm, textbook_svd_error
 from ..spectrum import Request, Spectrum
 
 
@@ -27,12 +26,7 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
         left, values, _ = backend.svd(triangle)
         directions = backend.matmul(basis, left).T
     sigma = host(values)
-
-    # The σ² must add up to the known sum of squares, so their miss measures long sums' rounding.
-    size = float(sigma[0]) or 1.0
-    total = float((matrix.columns.squares() / size / size).sum())
-    drift = abs(float(np.sum((sigma / size) ** 2)) / total - 1) if total else 0.0
-    relative = 2 * drift + EPS[precision] * (4 + request.limit**0.5)
-    found = request.select(sigma, directions, relative * sigma + EPS[precision] / 2 * sigma[0])
+    errors = textbook_svd_error(sigma, norm(matrix.columns.squares() ** 0.5), EPS[precision])
+    found = request.select(sigma, directions, errors)
     kept = directions[: len(found.errors)]
     return found._replace(directions=kept, solver="full", precision=precision)
