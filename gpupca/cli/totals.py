@@ -49,7 +49,7 @@ class Totals:
 
     def update(self, batch: Batch) -> None:
         values = batch.values
-        filled = (values > 0) | (values < 0)
+        filled = (values > 0) | (values < 0)  # neither zero nor a gap
         with np.errstate(over="ignore", invalid="ignore"):
             sums = values.sum(axis=0)
             gappy = np.isnan(sums)

@@ -6,7 +6,6 @@ import codecs
 from collections.abc import Iterator
 from pathlib import Path
 
-import chardet
 import pyarrow as pa
 
 BLOCK_BYTES = 1 << 23  # the first is an eighth of that, because it is read twice
@@ -51,6 +50,8 @@ class Blocks:
                     # Plain digits need no decoding, which costs more than parsing them.
                     plain = data.isascii() and all(data[:2]) and not decoder.getstate()[0]
                     if not plain and self.encoding == "ascii":
+                        import chardet
+
                         found = chardet.detect(data, max_bytes=len(data), include_encodings=_KNOWN)
                         self.encoding = _codec_name(found["encoding"] or "utf-8")
                         decoder = codecs.getincrementaldecoder(self.encoding)()

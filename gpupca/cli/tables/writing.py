@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from gpupca.cli.tables.columns import as_text, holds_numbers
@@ -67,6 +66,8 @@ def _as_table(batch: Batch, names: Sequence[str]) -> pa.Table:
 
 
 def _write_parquet(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
+    import pyarrow.parquet as pq
+
     first = next(tables)
     with pq.ParquetWriter(file, first.schema) as writer:
         for table in itertools.chain([first], tables):
