@@ -22,9 +22,10 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 
 # Such as: make bench BENCH="-k 'cpu-tall or cpu-wide'". scikit-learn's GPU path needs the variable.
+# OpenBLAS picks its own kernels, as it does for users.
 bench: $(VENV)/.test $(VENV)/.bench
-	$(if $(CUDA),SCIPY_ARRAY_API=1) $(BIN)/python -m pytest benchmarks -q -s --benchmark-quiet \
-		--results=benchmarks/results $(BENCH)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(if $(CUDA),SCIPY_ARRAY_API=1) \
+		$(BIN)/python -m pytest benchmarks -q -s --benchmark-quiet --results=benchmarks/results $(BENCH)
 
 # Rewrites the tables and figures of README.md and docs/ from benchmarks/results/.
 report: $(VENV)/.test

@@ -56,6 +56,9 @@ for stage in "${stages[@]}"; do
   fi
 done
 
+# The benchmarks let OpenBLAS pick its own kernels, as it does for users.
+unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
+
 # A cell that hangs or loses the CUDA context ends its process; the next one goes on after it.
 started=$(date -u +%Y-%m-%dT%H:%M:%SZ)
 for _ in 1 2 3 4 5 6; do

@@ -11,37 +11,29 @@ from benchmarks import reference
 from benchmarks.workloads import Workload
 
 DENSITY = 0.06
-TRAINING_ROWS = 5000
 
 
 @dataclass
 class Problem:
+    """A fit. A kind with another sort of answer has its own class, with its own `score`."""
+
     workload: Workload
     X: Any
-    singular_values: np.ndarray | None = None  # the reference, for a fit
-    training: Any = None  # the rows that a transform's model is fitted to
+    singular_values: np.ndarray  # the reference
 
     def score(self, answer):
         """The answer's relative error, and the share of the contract's allowance that it used."""
-        if self.workload.kind == "transform":
-            return reference.score_transform(self.X, *answer)
         return reference.score_fit(answer, self.singular_values, self.workload.dtype)
 
 
-def build(workload):
-    xp = importlib.import_module("numpy" if workload.device == "cpu" else "cupy")
-    m, n = workload.shape
-    if workload.kind == "transform":
-        X = dense(xp, workload, max(m, TRAINING_ROWS), n)
-        return Problem(workload, X[:m], training=X[:TRAINING_ROWS])
-    if workload.kind == "sparse":
-        X = log_counts(m, n)
-    elif m < n:
-        X = xp.ascontiguousarray(dense(xp, workload, n, m).T)
-    else:
-        X = dense(xp, workload, m, n)
-    truth = reference.singular_values(xp, X, workload.components)
-    return Problem(workload, X.get() if workload.kind == "host" else X, truth)
+def array_module(workload):
+    return importlib.import_module("numpy" if workload.device == "cpu" else "cupy")
+
+
+def dense_problem(workload):
+    xp, (m, n) = array_module(workload), workload.shape
+    X = xp.ascontiguousarray(dense(xp, workload, n, m).T) if m < n else dense(xp, workload, m, n)
+    return Problem(workload, X, reference.singular_values(xp, X, workload.components))
 
 
 def dense(xp, workload, m, n):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import figures, tables
-from benchmarks.race import races
-from benchmarks.results import PUBLISHED, ROOT, load
+from benchmarks.race import measurements, races, ran, runs_of
+from benchmarks.results import PUBLISHED, ROOT, library_changed_since, load
 from gpupca.breakdown import BROKEN, Study
 from gpupca.cli.breakdown import describe
 
@@ -22,6 +22,12 @@ KEY = (
     "Error is the largest relative error of a singular value, and ✗ marks an answer that misses "
     "the accuracy contract. In bold is the peer's time over gpupca's."
 )
+# By whether the library has changed since a run's commit. None is where git cannot tell.
+CAVEATS = {
+    False: "",
+    True: " The library has changed since, so they describe that commit, not today's code.",
+    None: " That code is not in the project's history, so they may not describe today's.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,32 @@ class Machine:
         return self.content["studies"]
 
     @property
+    def page(self):
+        return f"results/{self.name}.md"
+
+    @property
     def fields(self):
-        """The devices on which anything ran, each with its races."""
+        """Its main device, and any other on which something ran, each with its races."""
+        main = "cuda" if self.content["machine"]["gpu"] else "cpu"
+        every = {device: races(self.content, device) for device in ("cuda", "cpu")}
         return {
-            device: found for device in ("cuda", "cpu") if (found := races(self.content, device))
+            device: field for device, field in every.items() if device == main or measured(field)
         }
+
+    @property
+    def entries(self):
+        return measurements(self.content)
+
+    @property
+    def mixed(self):
+        return len(runs_of(self.entries)) > 1
+
+    def run(self, number):
+        return self.content["runs"][number - 1]
+
+
+def measured(field):
+    return [race for race in field if race.cells]
 
 
 def main(results=PUBLISHED, root=ROOT):
@@ -56,8 +83,12 @@ def main(results=PUBLISHED, root=ROOT):
     machines.sort(key=lambda machine: machine.content["machine"]["gpu"] is None)
     studied = [machine for machine in machines if "breakdown" in machine.studies]
     draw(machines, root / "docs" / "figures")
-    fill(root / "docs" / "benchmarks.md", [part for one in machines for part in matrix_page(one)])
-    fill(root / "docs" / "breakdown.md", [part for one in studied for part in breakdown_page(one)])
+    for machine in machines:
+        page = root / "docs" / machine.page
+        page.parent.mkdir(exist_ok=True)
+        page.write_text("\n\n".join(machine_page(machine)) + "\n", encoding="utf-8")
+    fill(root / "docs" / "benchmarks.md", headlines(machines))
+    fill(root / "docs" / "breakdown.md", breakdown_section(studied))
     fill(root / "README.md", readme(machines, studied))
 
 
@@ -68,7 +99,8 @@ def draw(machines, folder):
             figures.save_breakdown(Study.from_dict(saved), folder / f"{machine.name}-breakdown.png")
         for device, field in machine.fields.items():
             path = folder / f"{machine.name}-{device}.png"
-            figures.save_time_against_error(field, machine.title(device), path)
+            if drawn := measured(field):
+                figures.save_time_against_error(drawn, machine.title(device), path)
 
 
 def fill(page, parts):
@@ -82,15 +114,38 @@ def fill(page, parts):
 
 def readme(machines, studied):
     for machine in studied[:1]:
-        yield f"![Error against condition number](docs/figures/{machine.name}-breakdown.png)"
-        yield f"`gpupca breakdown` on {machine.main_title}. {breakdown_points(machine)}"
+        yield from breakdown_figure(machine, "docs/")
     for machine in machines:
         for device, field in machine.fields.items():
             chosen = [race for race in field if race.workload.name in HEADLINE_WORKLOADS[device]]
-            if chosen:
-                yield f"**{machine.title(device)}**, float32 unless stated:"
-                yield tables.headline(chosen)
+            yield f"**{machine.title(device)}**, float32 unless stated. {shown(machine, chosen)}"
+            yield tables.headline(chosen)
     yield f"{KEY} [Every workload, and the method](docs/benchmarks.md)."
+
+
+def headlines(machines):
+    yield f"Data is float32 unless stated. {KEY}"
+    for machine in machines:
+        for device, field in machine.fields.items():
+            yield f"## {machine.title(device)}"
+            yield shown(machine, field)
+            yield tables.headline(field)
+            yield f"[Targets, every contender and the other studies]({machine.page})."
+
+
+def breakdown_section(studied):
+    for machine in studied[:1]:
+        yield from breakdown_figure(machine, "")
+    links = [f"[{machine.main_title}]({machine.page}#breakdown)" for machine in studied]
+    yield f"The whole sweep on each machine: {'; '.join(links) or 'not measured'}."
+
+
+def breakdown_figure(machine, docs):
+    yield f"![Error against condition number]({docs}figures/{machine.name}-breakdown.png)"
+    yield (
+        f"`gpupca breakdown` on {machine.main_title}. {breakdown_points(machine)} "
+        + commits(machine, [machine.studies["breakdown"]])
+    )
 
 
 def breakdown_points(machine):
@@ -102,53 +157,74 @@ def breakdown_points(machine):
     return f"The covariance route is {BROKEN:.0%} wrong from κ = {', '.join(points)}."
 
 
-def breakdown_page(machine):
-    saved = machine.studies["breakdown"]
-    yield f"### {machine.main_title}"
-    yield provenance(machine, [saved])
-    yield f"![Error against condition number](figures/{machine.name}-breakdown.png)"
-    yield f"```text\n{describe(Study.from_dict(saved))}\n```"
-
-
-def matrix_page(machine):
-    yield f"## Results on {machine.main_title}"
-    yield provenance(machine, [*machine.content["cells"].values(), *machine.studies.values()])
-    if not machine.content["machine"]["gpu"]:
-        yield "The GPU cells were not run: this machine has no GPU."
+def machine_page(machine):
+    yield f"# Results on {machine.main_title}"
+    yield f"<!-- `make report` writes this page from benchmarks/results/{machine.name}.json. -->"
+    yield commits(machine, machine.entries)
+    yield "[Benchmarks](../benchmarks.md) has the headline tables and the method."
+    yield f"Processor: {machine.title('cpu')}, {machine.content['machine']['system']}."
+    yield from (software(machine, number) for number in runs_of(machine.entries))
     for device, field in machine.fields.items():
-        yield f"### {'GPU' if device == 'cuda' else 'CPU'} workloads"
-        yield f"Data is float32 unless stated. {KEY}"
-        yield tables.headline(field)
-        yield f"![Error against time for each workload](figures/{machine.name}-{device}.png)"
+        yield f"## {'GPU' if device == 'cuda' else 'CPU'} workloads"
+        yield "Data is float32 unless stated, and ✗ marks an answer that misses the contract."
+        if measured(field):
+            yield f"![Error against time for each workload](../figures/{machine.name}-{device}.png)"
         yield tables.targets(field)
-        yield from map(tables.details, field)
+        yield from map(tables.details, measured(field))
+    yield from study_sections(machine)
+
+
+def study_sections(machine):
+    def heading(title, saved):
+        return f"## {title}" + (f"\n\nFrom run {saved['run']}." if machine.mixed else "")
+
+    if saved := machine.studies.get("breakdown"):
+        yield heading("Breakdown", saved)
+        yield "[The method](../breakdown.md#the-method) explains each figure."
+        yield f"![Error against condition number](../figures/{machine.name}-breakdown.png)"
+        yield f"```text\n{describe(Study.from_dict(saved))}\n```"
     if saved := machine.studies.get("command_line"):
-        yield "### The command line"
+        yield heading("The command line", saved)
         yield (
             "From a survey's CSV file to a variance table and a picture, each in a new process. "
             "`benchmarks/survey.py` has the job and the peer's script."
         )
         yield tables.command_line(saved["runs"])
     for saved in filter(lambda study: "tables" in study, machine.studies.values()):
-        yield f"### {saved['heading']}"
+        yield heading(saved["heading"], saved)
         yield tables.captioned(saved["tables"])
     if times := machine.studies.get("compile_time"):
         cold, warm = (tables.duration(times[f"{state}_seconds"]) for state in ("cold", "warm"))
-        yield "### Compile time"
+        yield heading("Compile time", times)
         yield (
             f"A new process's first GPU fit (100k × 128) takes {cold} with CuPy's kernel cache "
             f"empty and {warm} with it filled. The difference is compilation, paid once."
         )
 
 
-def provenance(machine, entries):
-    facts = machine.content["machine"]
-    versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
-    commits = ", ".join(sorted({f"`{entry['commit']}`" for entry in entries}))
-    days = ", ".join(sorted({entry["date"][:10] for entry in entries}))
+def shown(machine, field):
+    return commits(machine, [cell for race in field for cell in race.cells if ran(cell)])
+
+
+def commits(machine, entries):
+    """Which code these cells or studies describe, and whether that is still the library."""
+    sentences = []
+    for number in runs_of(entries):
+        commit = machine.run(number)["commit"]
+        subject = f"The figures of run {number} were" if machine.mixed else "These figures were"
+        sentences.append(
+            f"{subject} measured at commit `{commit}`.{CAVEATS[library_changed_since(commit)]}"
+        )
+    return " ".join(sentences) or "Nothing here has been measured yet."
+
+
+def software(machine, number):
+    run = machine.run(number)
+    days = sorted({entry["date"][:10] for entry in machine.entries if entry["run"] == number})
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     return (
-        f"Processor: {machine.title('cpu')}, {facts['system']}. BLAS: {'; '.join(facts['blas'])}. "
-        f"Versions: {versions}. Measured on {days}, at {commits}."
+        f"{f'Run {number}' if machine.mixed else 'Measured'} on {', '.join(days)}. "
+        f"BLAS: {'; '.join(run['blas'])}. Versions: {versions}."
     )
 
 

@@ -1,10 +1,15 @@
-"""One JSON file for each machine. A run replaces the cells that it measures and keeps the rest."""
+"""One JSON file for each machine. A run replaces the cells that it measures and keeps the rest.
+
+The file's `runs` lists each commit and software that anything was measured with. Every cell and
+study holds the number of its run, counted from 1.
+"""
 
 import importlib.metadata
 import json
 import os
 import platform
 import re
+import shlex
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +21,8 @@ from gpupca.backends import available_devices
 
 ROOT = Path(__file__).resolve().parent.parent
 PUBLISHED = ROOT / "benchmarks" / "results"
+LIBRARY = ["gpupca", "kernels"]
+HARNESS = ["benchmarks/*.py"]
 PACKAGES = "numpy scipy scikit-learn torch cupy-cuda12x cupy-cuda13x cuml dask dask-ml pandas"
 
 
@@ -29,12 +36,17 @@ class Results:
         self.path = folder and Path(folder) / name
         # A run elsewhere starts from the published file, so that its own can replace that one.
         earlier = [path for path in (self.path, PUBLISHED / name) if path and path.exists()]
-        self.content = load(earlier[0]) if earlier else {"cells": {}, "studies": {}}
+        self.content = load(earlier[0]) if earlier else {"cells": {}, "studies": {}, "runs": []}
         self.content["machine"] = machine
         self.commit = current_commit()
+        runs, run = self.content["runs"], {"commit": self.commit} | describe_software()
+        if run not in runs:
+            runs.append(run)
+        self.run = runs.index(run) + 1
 
     def record(self, section, key, entry):
-        self.content[section][key] = entry | {"commit": self.commit, "date": now()}
+        origin = {"commit": self.commit, "run": self.run, "date": now()}
+        self.content[section][key] = entry | origin
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             draft = self.path.with_suffix(".draft")
@@ -57,12 +69,27 @@ def now():
 
 def current_commit():
     """GPUPCA_COMMIT, for a copy of the tree with no history; otherwise what git says."""
-    command = "git describe --always --dirty --exclude '*'"
-    described = subprocess.run(command, shell=True, cwd=ROOT, capture_output=True, text=True)
-    return os.environ.get("GPUPCA_COMMIT") or described.stdout.strip() or "unknown"
+    if given := os.environ.get("GPUPCA_COMMIT"):
+        return given
+    commit = git("rev-parse", "--short", "HEAD").stdout.strip()
+    if not commit:
+        return "unknown"
+    # Only code counts: a run itself rewrites the results, and the report the docs.
+    edited = git("status", "--porcelain", "--", *LIBRARY, *HARNESS).stdout
+    return f"{commit}-dirty" if edited else commit
 
 
-def describe_machine():
+def library_changed_since(commit):
+    """Whether the library's files differ from that commit's, or None if git cannot tell."""
+    return {0: False, 1: True}.get(git("diff", "--quiet", commit, "--", *LIBRARY).returncode)
+
+
+def git(*arguments):
+    command = shlex.join(["git", *arguments])  # through a shell, a missing git is just a failure
+    return subprocess.run(command, shell=True, cwd=ROOT, capture_output=True, text=True)
+
+
+def describe_software():
     versions = {"python": platform.python_version()}
     for package in PACKAGES.split():
         for found in importlib.metadata.distributions(name=package):
@@ -73,13 +100,15 @@ def describe_machine():
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     }
+    return {"blas": sorted(blas), "versions": versions}
+
+
+def describe_machine():
     return {
         "cpu": processor(),
         "cores": os.cpu_count(),
         "gpu": graphics_card(),
         "system": f"{platform.system()} {platform.machine()}",
-        "blas": sorted(blas),
-        "versions": versions,
     }
 
 

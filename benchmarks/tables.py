@@ -1,9 +1,9 @@
 """Markdown tables of results."""
 
 from benchmarks.contenders import FLOOR, OURS, PEER, SOLVER
+from benchmarks.kinds import contenders
+from benchmarks.race import NOT_MEASURED
 from benchmarks.workloads import FASTEST, RIGHT, abbreviated
-
-VERDICTS = {True: "met", False: "**missed**", None: "not judged"}
 
 
 def table(header, rows):
@@ -21,7 +21,7 @@ def captioned(found):
 def headline(races):
     """gpupca beside the fastest peer, and the fastest one that is right."""
     rows = [
-        [race.label, result(race.ours), *(against(race, which) for which in (FASTEST, RIGHT))]
+        [race.label, result(race), *(against(race, which) for which in (FASTEST, RIGHT))]
         for race in races
     ]
     return table(["workload", "gpupca: time, error", FASTEST, RIGHT], rows)
@@ -29,22 +29,25 @@ def headline(races):
 
 def targets(races):
     rows = []
-    for race in filter(lambda race: race.ours, races):
-        verdicts = [f"{asked}: {found}, {VERDICTS[met]}" for asked, found, met in race.checks()]
+    for race in races:
+        verdicts = [
+            f"{asked}: {', '.join(filter(None, outcome))}" for asked, *outcome in race.checks()
+        ]
         distances = [
             f"{race.ours['seconds'] / floor['seconds']:.2f}× `{floor['contender']}`"
             for floor in race.floors
+            if race.ours and floor["run"] == race.ours["run"]
         ]
         cells = ("<br>".join(parts) or "–" for parts in (verdicts, distances))
-        rows.append([race.label, duration(race.ours["seconds"]), *cells])
-    return table(["workload", "gpupca", "target", "time over the floor's"], rows)
+        rows.append([race.label + (origin(race, race.ours) if race.ours else ""), *cells])
+    return table(["workload", "target", "time over the floor's"], rows)
 
 
 def details(race):
     """Every cell of one workload, those that did not run included."""
     rows = [
         [
-            cell["contender"],
+            cell["contender"] + origin(race, cell),
             *(duration(cell[name]) for name in ("seconds", "median_seconds", "first_seconds")),
             str(cell["rounds"]),
             "–" if cell["peak_bytes"] is None else f"{cell['peak_bytes'] / 1e6:.0f}",
@@ -53,11 +56,17 @@ def details(race):
         for cell in race.finishers(OURS, SOLVER, PEER, FLOOR)
     ]
     absent = [
-        f"- {cell['contender']}: {cell['status']} (`{cell['reason'].replace('`', '')}`)"
+        f"- {cell['contender']}{origin(race, cell)}: failed (`{cell['reason'].replace('`', '')}`)"
         if cell["status"] == "failed"
         else f"- {cell['contender']}: {cell['status']} ({cell['reason']})"
         for cell in race.cells
         if cell["status"] != "ok"
+    ]
+    recorded = {cell["contender"] for cell in race.cells}
+    absent += [
+        f"- {one.name}: {NOT_MEASURED}"
+        for one in contenders(race.workload)
+        if one.name not in recorded
     ]
     header = ["contender", "best", "median", "first call", "timings", "peak MB", "error"]
     body = "\n\n".join(filter(None, [table(header, rows), "\n".join(absent)]))
@@ -79,15 +88,26 @@ def command_line(runs):
 def against(race, which):
     peer = race.peer(which)
     if not peer:
-        return "none"
+        return "none" if race.cells else "–"
     if which == RIGHT and peer is race.peer(FASTEST):
         return "the same"
-    ratio = f" (**{peer['seconds'] / race.ours['seconds']:.1f}×**)" if race.ours else ""
-    return f"{peer['contender']}: {duration(peer['seconds'])}{ratio}, {error(peer)}"
+    comparable = race.ours and race.ours["run"] == peer["run"]
+    ratio = f" (**{peer['seconds'] / race.ours['seconds']:.1f}×**)" if comparable else ""
+    figures = f"{duration(peer['seconds'])}{ratio}, {error(peer)}"
+    return f"{peer['contender']}: {figures}{origin(race, peer)}"
 
 
-def result(cell):
-    return f"{duration(cell['seconds'])}, {error(cell)}" if cell else "no result"
+def result(race):
+    if cell := race.ours:
+        return f"{duration(cell['seconds'])}, {error(cell)}{origin(race, cell)}"
+    if race.we_failed:
+        return "failed"
+    asked = "; ".join(asked for asked, _, _ in race.checks())
+    return f"{NOT_MEASURED} (target: {asked})" if asked else NOT_MEASURED
+
+
+def origin(race, cell):
+    return f" (run {cell['run']})" if race.mixed else ""
 
 
 def error(cell):

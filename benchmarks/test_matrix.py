@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from benchmarks import problems
-from benchmarks.contenders import FLOOR, OURS, PEER, SOLVER, contenders
+from benchmarks import kinds
+from benchmarks.contenders import FLOOR, OURS, PEER, SOLVER
 from benchmarks.meters import METERS
 from benchmarks.workloads import WORKLOADS
 from gpupca.backends import available_devices
@@ -26,7 +26,7 @@ CONTEXT_LOST = 3  # an exit status
 
 def cells():
     """Every cell, each workload's together. The slow ones go from small data to large."""
-    pairs = [(workload, one) for workload in WORKLOADS for one in contenders(workload)]
+    pairs = [(workload, one) for workload in WORKLOADS for one in kinds.contenders(workload)]
     slow = [pair for pair in pairs if pair[0].device == "cuda" and pair[1].slow]
     staged = [(*pair, pair[0].stage) for pair in pairs if pair not in slow]
     staged += [(*pair, "slow") for pair in sorted(slow, key=lambda pair: math.prod(pair[0].shape))]
@@ -43,6 +43,8 @@ def test_cell(workload, contender, request, results, tiny):
     def record(status, **entry):
         names = {"workload": workload.id, "label": workload.label, "contender": contender.name}
         entry = names | {"role": contender.role, "status": status} | entry
+        if contender.name == "gpupca" and workload.target:
+            entry["targets"] = list(workload.target.parts.values())
         results.record("cells", request.node.callspec.id, entry)
 
     if absence := reason_not_to_run(workload, contender):
@@ -137,7 +139,7 @@ def meter_for(device):
 
 @functools.lru_cache(maxsize=1)
 def tiny_problem(workload):
-    return problems.build(workload.tiny())
+    return kinds.build(workload.tiny())
 
 
 _current = {}
@@ -149,7 +151,7 @@ def current_problem(workload, meter):
         _current.clear()
         gc.collect()
         meter.release()
-        _current[workload] = problems.build(workload)
+        _current[workload] = kinds.build(workload)
     return _current[workload]
 
 

@@ -110,7 +110,8 @@ def compare(variation):
 def tables(word=""):
     caption = (
         "Inputs beyond the matrix, float32 unless stated. ✗ marks an answer of scikit-learn's that "
-        "misses the contract. It is given no weights, and whole arrays in place of batches."
+        "misses the contract. It is given no weights, and whole arrays in place of batches. "
+        "Where it is right, the target is 1×, batches and Dask aside."
     )
     chosen = [
         variation
