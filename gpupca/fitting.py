@@ -12,8 +12,6 @@ from .model.record import Origin, finish
 from .options import Options, read_options
 from .solvers import solve
 from .solvers.spectrum import Request, Spectrum
-from .sources.dask.chunks import is_dask
-from .sources.dask.source import open_collection
 from .sources.opening import open_input
 from .stream.accumulator import is_read_once, read_stream, solve_stream
 
@@ -68,11 +66,12 @@ def fit_spectrum(
     X: Any, options: Options, sample_weight: Any, device: str | None, progress: bool | None
 ) -> tuple[Model, Spectrum]:
     """The model, and the solver's answer, which may hold more components."""
-    if is_read_once(X, options):
-        stream = read_stream(X, options, sample_weight, device, progress)
+    given = open_input(X, device, progress, consume=True)
+    if is_read_once(given, options):
+        stream = read_stream(given, options, sample_weight, device)
         spectrum, origin, place = solve_stream(stream, options)
         return Model(finish(spectrum, origin, options), *place), spectrum
-    source, library, names, _ = (open_collection if is_dask(X) else open_input)(X, device, progress)
+    source, library, names = given.source, given.library, given.names
     weights = read_weights(sample_weight, source.shape[0], source.home)
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
     request = Request.of(options, matrix.shape, weights, matrix.dtype)

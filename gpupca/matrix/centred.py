@@ -10,7 +10,7 @@ from ..backends import backend_of
 from ..backends.algebra import host
 from ..backends.base import FLOAT64, Array, DType, Shift, Vector, result_dtype
 from ..sources.base import Rotation, Source, Sums
-from .columns import Columns, RangeError, centred_squares, check_range, non_finite_error
+from .columns import Columns, RangeError, centred_squares, check_range
 from .gram import Gram, checked_gram, sized_probes, with_misses
 from .sample import glance, sample_rows
 from .weights import Weights, check_freedom
@@ -59,7 +59,7 @@ class CentredMatrix:
         self.passes += 1
         shift, sizes = Shift(columns.pivot, self.weights.roots), np.ones(basis.shape[1])
         probes = sized_probes(sizes, precision) if probed else None
-        sums = self.source.gram(shift, precision, Rotation(basis, offset), probes)
+        sums = self.source.gram(shift, precision, 0, Rotation(basis, offset), probes)
         return self._less_mean(_checked(sums, precision, sizes, probes), sums)
 
     def row_gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
@@ -72,7 +72,8 @@ class CentredMatrix:
         else:
             sizes = self.columns.unit() * (np.ones(self.shape[0]) if roots is None else host(roots))
         probes = sized_probes(sizes, precision) if probed or precision != FLOAT64 else None
-        sums = self.source.row_gram(shift, precision, basis, probes)
+        turn = None if basis is None else Rotation(basis)
+        sums = self.source.gram(shift, precision, 1, turn, probes)
         gram = _checked(sums, precision, sizes, probes)
         if basis is not None:
             return gram
@@ -106,14 +107,12 @@ class CentredMatrix:
     def product(self, right: Array, precision: DType) -> Array:
         """A·right, in float64."""
         shift = self._shift(precision, optional_pivot=True)
-        return self._centre(self.source.product(shift, precision, self._over_scale(right)))
+        return self._centre(self.source.product(shift, precision, self._over_scale(right), 1))
 
     def transposed_product(self, left: Array, precision: DType) -> Array:
         """Aᵀ·left, in float64."""
         shift = self._shift(precision, optional_pivot=True)
-        return self._over_scale(
-            self.source.transposed_product(shift, precision, self._centre(left))
-        )
+        return self._over_scale(self.source.product(shift, precision, self._centre(left), 0))
 
     def materialise(self, precision: DType, order: str = "C") -> Array:
         """All of A, as a new array."""
@@ -187,11 +186,9 @@ class CentredMatrix:
         try:
             check_range(squares, self._varies, self.shape[0], precision, self._scale)
         except RangeError:
-            place = None if np.isfinite(squares).all() else self.source.first_non_finite()
-            if place is None:
-                raise
-            value = self.source.rows(np.array(place[:1]))[0, place[1]]
-            raise non_finite_error(*place, value, self._names) from None
+            if not np.isfinite(squares).all():
+                self.source.require_finite(self._names)
+            raise
 
     def _shift(self, precision: DType, optional_pivot: bool = False) -> Shift:
         """The shift for one more pass over columns that are already known."""
@@ -227,7 +224,7 @@ class CentredMatrix:
                 known = self._columns
                 sizes = self._glance.sizes() if known is None else np.sqrt(known.scatter)
                 probes = sized_probes(sizes, precision)
-            return self.source.gram(shift, precision, None, probes)
+            return self.source.gram(shift, precision, 0, None, probes)
 
         sums = self._survey(read, precision)
         gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)

@@ -87,12 +87,3 @@ def check_range(
     raise RangeError(
         f"X varies by amounts too {size} to square in {precision}. {remedy}, or change its units."
     )
-
-
-def non_finite_error(row: int, column: int, value: float, names: Any = None) -> ValueError:
-    what = "NaN" if np.isnan(value) else "infinity"
-    name = "" if names is None else f" ({names[column]!r})"
-    return ValueError(
-        f"X contains {what}, first at row {row}, column {column}{name}. "
-        "Drop or impute those values."
-    )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..backends.base import FLOAT64, Array, Backend
-from ..sources.masks import unwrap_unmasked
+from ..backends.base import Array, Backend
+from ..sources.sample_weight import checked_weights
 
 
 class Weights(NamedTuple):
@@ -19,25 +19,13 @@ def read_weights(sample_weight: Any, rows: int, home: Backend) -> Weights:
     """Validate `sample_weight` for a matrix of `rows` rows that lives on `home`."""
     if sample_weight is None:
         return Weights(float(rows), rows)
-    given, _ = unwrap_unmasked(sample_weight, "sample_weight")
-    if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
-        raise TypeError(f"sample_weight must hold real numbers, not {given.dtype}.")
-    if given.shape != (rows,):
-        raise ValueError(
-            f"sample_weight has shape {given.shape}, but X has {rows} rows. Give one per row."
-        )
+    weights, total = checked_weights(sample_weight, rows, home)
     if not rows:
         return Weights(0.0, 0)
     with home.active():
-        xp, weights = home.xp, home.asarray(given, FLOAT64)
-        total = float(weights.sum())
-        if not (total < xp.inf and float(weights.min()) >= 0):
-            row = int((xp.isfinite(weights) & (weights >= 0)).argmin())
-            raise ValueError(
-                "sample_weight must be finite and not negative, with a finite sum, "
-                f"but row {row} has {float(weights[row])}."
-            )
-        return Weights(total, int((weights > 0).sum()), xp.sqrt(weights), int(weights.argmax()))
+        return Weights(
+            total, int((weights > 0).sum()), home.xp.sqrt(weights), int(weights.argmax())
+        )
 
 
 def check_freedom(weights: Weights, rows: int, ddof: float) -> None:

@@ -11,15 +11,14 @@ import numpy as np
 from ..backends import CPU, backend_of
 from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, Shift, result_dtype
 from ..backends.libraries import unwrap, wrap, writable_view
-from ..matrix.columns import non_finite_error
 from ..sources.base import Source
-from ..sources.dask.chunks import is_dask
-from ..sources.dask.mapping import map_rows
-from ..sources.opening import Input, open_input
+from ..sources.opening import open_input
 from .projection import Projection
 from .record import Record
 
 _FEW_VALUES = 2**15
+# Writes the results of a source's rows into an array.
+_Fill = Callable[[Source, Projection, Array], None]
 
 
 class Scorer:
@@ -38,45 +37,23 @@ class Scorer:
             scores = self._transform_few(X)
             if scores is not None:
                 return scores
-        if is_dask(X):
-            if out is not None:
-                raise ValueError("out cannot go with Dask input. Store the lazy result with Dask.")
-            return map_rows(partial(self.transform, out=None, device=device, progress=False), X)
-        given = self._open(X, device, progress)
-        return self._apply(
-            given, self._width, out, lambda p, to: given.source.project(*p.forward, to)
-        )
+        return self._apply(X, _forward, self._width, out, device, progress)
 
     def inverse_transform(self, Z: Any) -> Any:
-        if is_dask(Z):
-            return map_rows(self.inverse_transform, Z)
-        given = open_input(Z, flatten=True)
-        check_width(given.source.shape[1], self._width, scores=True)
-        return self._apply(
-            given, self._n, None, lambda p, to: given.source.project(*p.backward, to)
-        )
+        return self._apply(Z, _backward, self._n, of_scores=True)
 
     def hotelling_t2(self, X: Any) -> Any:
-        if is_dask(X):
-            return map_rows(self.hotelling_t2, X)
-        given = self._open(X)
-
-        def fill(projection: Projection, out: Array) -> None:
+        def fill(source: Source, projection: Projection, out: Array) -> None:
             scores = backend_of(out).xp.empty((len(out), self._k), out.dtype)
-            given.source.project(*projection.whitened, scores)
+            source.project(*projection.whitened, scores)
             out[:] = _squared_norms(scores)
 
-        return self._apply(given, None, None, fill)
+        return self._apply(X, fill)
 
     def reconstruction_error(self, X: Any) -> Any:
-        if is_dask(X):
-            return map_rows(self.reconstruction_error, X)
         return self._measure(X, lambda _, scores, residual: _squared_norms(residual))
 
     def log_likelihood(self, X: Any) -> Any:
-        if is_dask(X):
-            return map_rows(self.log_likelihood, X)
-
         def log_density(projection: Projection, scores: Array, residual: Array) -> Array:
             peak, along, across = projection.density
             scores *= along
@@ -87,15 +64,12 @@ class Scorer:
 
     def _measure(self, X: Any, measure: Callable[[Projection, Array, Array], Array]) -> Any:
         """One number for each row, from its plain scores and the residual that they leave."""
-        given = self._open(X)
 
-        def fill(projection: Projection, out: Array) -> None:
+        def fill(source: Source, projection: Projection, out: Array) -> None:
             shift = Shift(projection.pivot, None, 1 / self._record.scale)
-            given.source.map_residuals(
-                shift, *projection.residual, partial(measure, projection), out
-            )
+            source.map_residuals(shift, *projection.residual, partial(measure, projection), out)
 
-        return self._apply(given, None, None, fill)
+        return self._apply(X, fill)
 
     def _transform_few(self, X: Array) -> Array | None:
         """A few host rows take less time than the general path's set-up. None defers to it."""
@@ -116,11 +90,6 @@ class Scorer:
             scores -= offset
         return scores
 
-    def _open(self, X: Any, device: str | None = None, progress: bool | None = None) -> Input:
-        given = open_input(X, device, progress, select=self._record.feature_names, flatten=True)
-        check_width(given.source.shape[1], self._n, scores=False)
-        return given
-
     def _projection(self, backend: Backend, stored: DType) -> Projection:
         dtype = np.promote_types(result_dtype(stored), self._record.components.dtype)
         key = backend.queue(), dtype
@@ -129,10 +98,26 @@ class Scorer:
         return self._projections[key]
 
     def _apply(
-        self, given: Input, width: int | None, out: Any, fill: Callable[[Projection, Array], None]
+        self,
+        X: Any,
+        fill: _Fill,
+        width: int | None = None,
+        out: Any = None,
+        device: str | None = None,
+        progress: bool | None = None,
+        of_scores: bool = False,
     ) -> Any:
         """Run `fill` into a row of `width` results (or one number) for each of the input's rows."""
+        names = None if of_scores else self._record.feature_names
+        given = open_input(X, device, progress, select=names, flatten=True)
+        if given.is_lazy:
+            if out is not None:
+                raise ValueError("out cannot go with Dask input. Store the lazy result with Dask.")
+            return given.map_rows(
+                lambda batch: self._apply(batch, fill, width, None, device, False, of_scores)
+            )
         source = given.source
+        check_width(source.shape[1], self._width if of_scores else self._n, of_scores)
         rows, trailing = source.shape[0], () if width is None else (width,)
         shape = (*((rows,) if given.leading is None else given.leading), *trailing)
         with source.home.active(), source.backend.active():
@@ -146,9 +131,11 @@ class Scorer:
                 result = _checked_out(out, shape, source)
             if rows:
                 flat = result.reshape(rows, *trailing)
-                fill(projection, flat)
-                if source.backend.is_synchronous and backend_of(flat).is_synchronous:
-                    _check_finite(flat, given)
+                fill(source, projection, flat)
+                # A NaN or infinity spoils every result of its row, so one column shows it.
+                is_ready = source.backend.is_synchronous and backend_of(flat).is_synchronous
+                if is_ready and not np.isfinite((flat if width is None else flat[:, 0]).sum()):
+                    source.require_finite(given.names)
             if out is None:
                 return wrap(result, given.library)
             wrap(result, unwrap(out)[1])  # makes the stream of out's library wait for the scores
@@ -185,10 +172,9 @@ def _checked_out(out: Any, shape: tuple[int, ...], source: Source) -> Array:
     return target
 
 
-def _check_finite(results: Array, given: Input) -> None:
-    """A NaN or infinity spoils every result of its row, so one column of them shows it."""
-    if np.isfinite((results if results.ndim == 1 else results[:, 0]).sum()):
-        return
-    if (place := given.source.first_non_finite()) is not None:
-        value = given.source.rows(np.array(place[:1]))[0, place[1]]
-        raise non_finite_error(*place, value, given.names)
+def _forward(source: Source, projection: Projection, out: Array) -> None:
+    source.project(*projection.forward, out)
+
+
+def _backward(source: Source, projection: Projection, out: Array) -> None:
+    source.project(*projection.backward, out)

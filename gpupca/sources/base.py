@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.base import Array, Backend, DType, Shift, Vector
 
 # One number for each row, from its scores and from a row as long as the residual that they leave.
 Measure = Callable[[Array, Array], Array]
+Fault = tuple[int, int, float]  # a row, a column and the value there
+
+
+class NonFiniteError(ValueError):
+    """The row, column and value of the first NaN or infinity, and the columns' names or None."""
+
+    def __str__(self) -> str:
+        row, column, value, names = self.args
+        name = "" if names is None else f" ({names[column]!r})"
+        return (
+            f"X contains {'NaN' if np.isnan(value) else 'infinity'}, first at row {row}, "
+            f"column {column}{name}. Drop or impute those values."
+        )
 
 
 class Sums(NamedTuple):
@@ -24,16 +38,17 @@ class Sums(NamedTuple):
 
 
 class Rotation(NamedTuple):
-    """Replaces X − pivot by (X − pivot)·basis − offset, before rows are scaled."""
+    """Turns X − pivot into (X − pivot)·basis − offset before rows are scaled, or Pᵀ to Pᵀ·basis."""
 
     basis: Array
-    offset: Vector
+    offset: Vector | None = None
 
 
 class Source(ABC):
     """An m × n matrix as the user stores it. P below is that matrix after a `Shift`.
 
-    Operands may be on any device. A pass may work in more than the precision asked for.
+    Operands may be on any device. A pass may work in more than the precision asked for. An `axis`
+    is the one that is summed over.
     """
 
     kind: str  # "dense", "sparse" or "dask"
@@ -48,8 +63,13 @@ class Source(ABC):
         """A few rows, dense, in float64 on the host."""
 
     @abstractmethod
-    def first_non_finite(self) -> tuple[int, int] | None:
-        """The row and column of the first NaN or infinity."""
+    def first_non_finite(self) -> Fault | None:
+        """The first NaN or infinity. It is called with the backend active."""
+
+    def require_finite(self, names: Sequence[str] | None = None) -> None:
+        with self.backend.active():
+            if fault := self.first_non_finite():
+                raise NonFiniteError(*fault, names) from None
 
     @abstractmethod
     def moments(self, shift: Shift, precision: DType) -> Sums:
@@ -57,15 +77,14 @@ class Source(ABC):
 
     @abstractmethod
     def gram(
-        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+        self,
+        shift: Shift,
+        precision: DType,
+        axis: int,
+        turn: Rotation | None,
+        probes: Vector | None,
     ) -> Sums:
-        """PᵀP, with the moments."""
-
-    @abstractmethod
-    def row_gram(
-        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
-    ) -> Sums:
-        """The Gram of Pᵀ, or of Pᵀ·basis, with its squares."""
+        """PᵀP, or PPᵀ if `axis` is 1, with the moments. `turn` first rotates each line."""
 
     @abstractmethod
     def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
@@ -79,18 +98,19 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def product(self, shift: Shift, precision: DType, right: Array) -> Array:
-        """P·right, in float64 on the backend."""
-
-    @abstractmethod
-    def transposed_product(self, shift: Shift, precision: DType, left: Array) -> Array:
-        """Pᵀ·left, in float64 on the backend."""
+    def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
+        """Pᵀ·operand, or P·operand if `axis` is 1, in float64 on the backend."""
 
     @abstractmethod
     def map_rows(
         self, shift: Shift, precision: DType, function: Callable[[Array], Array], out: Array
     ) -> None:
         """Fill `out` with `function` of each dense tile of P's rows."""
+
+    def copy_into(self, out: Array) -> None:
+        """Fill `out`, which is at home, with the rows in its own dtype."""
+        with self.backend.active():
+            self.map_rows(Shift(), out.dtype, lambda tile: tile, out)
 
     def map_residuals(
         self, shift: Shift, components: Array, remainder: Array, measure: Measure, out: Array

@@ -1,7 +1,8 @@
-"""Passes over a dense array or memory map, tile by tile, on any backend."""
+"""A dense array or memory map, and passes over it, tile by tile, on any backend."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any
@@ -9,12 +10,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends import CPU, backend_of
+from ..backends import CPU, backend_named, backend_of
 from ..backends.algebra import host, put
 from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
-from .base import Rotation, Source, Sums
+from .base import Fault, Rotation, Source, Sums
+from .inputs import Input, Reading, check_dtype, check_shape
+from .masks import MaskedError, unwrap_unmasked
 from .progress import Progress
-from .sums import PairwiseSum, add_grams, add_into
+from .sums import add_into, pairwise_sum
+
+
+class DenseInput(Input):
+    def __init__(self, X: Any, reading: Reading) -> None:
+        values, self.library = read_array(X)
+        home = backend_of(values)
+        if reading.flatten and values.ndim not in (0, 2):
+            self.leading = values.shape[:-1]
+            with home.active():
+                values = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+        check_shape(values.shape)
+        self.source = DenseSource(values, backend_named(reading.device, home), reading.progress)
+
+
+def read_array(X: Any) -> tuple[Array, str]:
+    """A NumPy or CuPy array of real numbers, and the library that it came from."""
+    try:
+        values, library = unwrap_unmasked(X, "X")
+    except MaskedError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"X is not a matrix: give every row the same length. ({error})") from None
+    if values.dtype.kind == "O":
+        for place, value in np.ndenumerate(values):
+            if isinstance(value, str | bytes):
+                raise TypeError(
+                    f"X holds text, not numbers: {value!r} at {place}. Convert or drop that column."
+                )
+        values = values.astype(FLOAT64)
+    check_dtype(values.dtype)
+    return values, library
 
 
 class DenseSource(Source):
@@ -34,59 +68,73 @@ class DenseSource(Source):
             bits = self.values.view(f"u{self.dtype.itemsize}")[self.home.asarray(indices)]
         return host(CPU.asarray(bits).view(self.dtype))
 
-    def first_non_finite(self) -> tuple[int, int] | None:
-        def search(tiles: Iterator[Tile]) -> tuple[int, int] | None:
+    def first_non_finite(self) -> Fault | None:
+        def search(tiles: Iterator[Tile]) -> Fault | None:
             for tile in tiles:
-                finite = self.backend.xp.isfinite(tile.values())
+                finite = self.backend.xp.isfinite(values := tile.values())
                 if not finite.all():
                     row, column = divmod(int(finite.ravel().argmin()), self.shape[1])
-                    return tile.span.start + row, column
+                    return tile.span.start + row, column, float(values[row, column])
             return None
 
         return next(filter(None, self._sweep(Shift(), search, FLOAT64)), None)
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
-        def add_up(tiles: Iterator[Tile]) -> Array:
-            total = PairwiseSum()
-            for tile in tiles:
-                total.add(tile.moments())
-            return total.total()
-
         def line_up(tiles: Iterator[Tile]) -> Array:
             return self.backend.xp.concatenate([tile.moments() for tile in tiles], axis=1)
 
         if self._long_axis:
             parts = self._sweep(shift, line_up, precision, axis=1)
             return Sums(*np.hstack([host(part) for part in parts]))
-        return Sums(*host(sum(self._sweep(shift, add_up, precision))))
+        return Sums(*self._add_up(shift, lambda tile: tile.moments(), precision))
 
     def gram(
-        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+        self,
+        shift: Shift,
+        precision: DType,
+        axis: int,
+        turn: Rotation | None,
+        probes: Vector | None,
     ) -> Sums:
-        if rotation is None:
-            return self._gram(shift, precision, 0, None, probes)
-        basis = self.backend.asarray(rotation.basis, precision)
-        offset = rotation.offset.astype(precision).astype(FLOAT64)
+        backend, scales = self.backend, shift.row_scale
+        placed = None if probes is None else backend.asarray(probes, precision)
+        basis = offset = None
+        if turn is not None:
+            basis = backend.asarray(turn.basis, precision)
+            if turn.offset is not None:
+                offset = turn.offset.astype(precision).astype(FLOAT64)
+            if not axis:
+                shift = shift._replace(row_scale=None)
 
-        def rotated(tile: Tile) -> Tile:
-            scales = shift.row_scale
-            row_scale = None if scales is None else self.backend.asarray(scales[tile.span])
-            return self.backend.tile(tile.times(basis), Shift(offset, row_scale), precision)
+        def lines(tile: Tile) -> Tile:
+            if axis:
+                values = tile.values().T
+                values = values if basis is None else backend.matmul(values, basis)
+                return backend.tile(values, Shift(), precision)
+            if basis is None:
+                return tile
+            row_scale = None if scales is None else backend.asarray(scales[tile.span])
+            return backend.tile(tile.times(basis), Shift(offset, row_scale), precision)
 
-        return self._gram(shift._replace(row_scale=None), precision, 0, rotated, probes)
+        def add_up(tiles: Iterator[Tile]) -> tuple[Array, Array]:
+            total = None
 
-    def row_gram(
-        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
-    ) -> Sums:
-        basis = None if basis is None else self.backend.asarray(basis, precision)
+            def add(tile: Tile) -> Array:
+                nonlocal total
+                gram, moments = lines(tile).gram(placed)
+                total = add_into(total, gram)
+                return moments
 
-        def transposed(tile: Tile) -> Tile:
-            values = tile.values().T
-            if basis is not None:
-                values = self.backend.matmul(values, basis)
-            return self.backend.tile(values, Shift(), precision)
+            moments = pairwise_sum(map(add, tiles))
+            return total, moments
 
-        return self._gram(shift, precision, 1, transposed, probes)
+        only = None if axis or turn else "gram"
+        parts = self._sweep(shift, add_up, precision, axis, self.shape[1 - axis], only)
+        gram, *others = (part for part, _ in parts if part is not None)
+        for other in others:
+            gram += other
+        moments = host(sum(part for _, part in parts))
+        return Sums(moments[0], moments[1], backend.settle(gram), moments[2:].T)
 
     def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
         placed = self.backend.asarray(block)
@@ -95,7 +143,7 @@ class DenseSource(Source):
             lines = tile.values().T if axis else tile.values()
             return (lines @ placed).T @ lines
 
-        return self._add_up(shift, image, axis, block.shape[1]).T
+        return self._add_up(shift, image, FLOAT64, axis, block.shape[1]).T
 
     def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
         backend, row_scale = self.backend, shift.row_scale
@@ -110,13 +158,31 @@ class DenseSource(Source):
             lines *= lines
             return lines.sum(axis=0)
 
-        return self._add_up(shift, squares, axis, basis.shape[1])
+        return self._add_up(shift, squares, FLOAT64, axis, basis.shape[1])
 
-    def product(self, shift: Shift, precision: DType, right: Array) -> Array:
-        return self._multiply(shift, precision, right, over=1)
+    def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
+        backend, cut, width = self.backend, self._long_axis, operand.shape[1]
+        operand = backend.asarray(operand, precision)
 
-    def transposed_product(self, shift: Shift, precision: DType, left: Array) -> Array:
-        return self._multiply(shift, precision, left, over=0)
+        def times(tile: Tile, part: Array) -> Array:
+            return tile.times(part) if axis else backend.matmul(tile.values().T, part)
+
+        def add_up(tiles: Iterator[Tile]) -> Array:
+            total = None
+            for tile in tiles:
+                total = add_into(total, times(tile, operand[tile.span]))
+            return total
+
+        def fill(tiles: Iterator[Tile]) -> None:
+            for tile in tiles:
+                out[tile.span] = times(tile, operand)
+
+        if cut == axis:
+            first, *others = self._sweep(shift, add_up, precision, cut, width, amid_blas=True)
+            return sum(others, first)
+        out = backend.xp.empty((self.shape[cut], width), FLOAT64)
+        self._sweep(shift, fill, precision, cut, width, amid_blas=True)
+        return out
 
     def map_rows(
         self, shift: Shift, precision: DType, function: Callable[[Array], Array], out: Array
@@ -126,6 +192,12 @@ class DenseSource(Source):
                 put(out, tile.span, function(tile.values()))
 
         self._sweep(shift, fill, precision, width=32)
+
+    def copy_into(self, out: Array) -> None:
+        if self.dtype == out.dtype:
+            out[...] = self.values
+        else:  # converting needs no trip to another device
+            Source.copy_into(DenseSource(self.values, self.home), out)
 
     def project(self, pivot: Vector | None, weights: Array, offset: Array, out: Array) -> None:
         direct = self.backend.holds(out) and out.dtype == weights.dtype and out.flags.c_contiguous
@@ -141,66 +213,12 @@ class DenseSource(Source):
         with nullcontext() if self.backend.holds(out) else self.backend.in_this_thread():
             self._sweep(Shift(pivot), fill, weights.dtype, 0, weights.shape[1], only)
 
-    def _add_up(self, shift: Shift, term: Callable[[Tile], Array], axis: int, width: int) -> Vector:
+    def _add_up(
+        self, shift: Shift, term: Callable[[Tile], Array], precision: DType, *plan: Any
+    ) -> Vector:
         """The sum of a small float64 result of each tile."""
-
-        def add_up(tiles: Iterator[Tile]) -> Array:
-            total = PairwiseSum()
-            for tile in tiles:
-                total.add(term(tile))
-            return total.total()
-
-        return host(sum(self._sweep(shift, add_up, FLOAT64, axis, width)))
-
-    def _gram(
-        self,
-        shift: Shift,
-        precision: DType,
-        axis: int,
-        turn: Callable[[Tile], Tile] | None,
-        probes: Vector | None,
-    ) -> Sums:
-        placed = None if probes is None else self.backend.asarray(probes, precision)
-
-        def add_up(tiles: Iterator[Tile]) -> tuple[Array, Array] | None:
-            return add_grams((turn(tile) if turn else tile).gram(placed) for tile in tiles)
-
-        order = self.shape[1 - axis]
-        first, *others = self._sweep(
-            shift, add_up, precision, axis, order, None if turn else "gram"
-        )
-        assert first is not None
-        gram, moments = first
-        for other in filter(None, others):
-            gram += other[0]
-            moments = moments + other[1]
-        moments = host(moments)
-        return Sums(moments[0], moments[1], self.backend.settle(gram), moments[2:].T)
-
-    def _multiply(self, shift: Shift, precision: DType, operand: Array, over: int) -> Array:
-        """Contract the axis `over` of P with the rows of `operand`."""
-        backend, axis, width = self.backend, self._long_axis, operand.shape[1]
-        operand = backend.asarray(operand, precision)
-
-        def times(tile: Tile, part: Array) -> Array:
-            return tile.times(part) if over else backend.matmul(tile.values().T, part)
-
-        def add_up(tiles: Iterator[Tile]) -> Array:
-            total = None
-            for tile in tiles:
-                total = add_into(total, times(tile, operand[tile.span]))
-            return total
-
-        def fill(tiles: Iterator[Tile]) -> None:
-            for tile in tiles:
-                out[tile.span] = times(tile, operand)
-
-        if axis == over:
-            first, *others = self._sweep(shift, add_up, precision, axis, width, amid_blas=True)
-            return sum(others, first)
-        out = backend.xp.empty((self.shape[axis], width), FLOAT64)
-        self._sweep(shift, fill, precision, axis, width, amid_blas=True)
-        return out
+        parts = self._sweep(shift, lambda tiles: pairwise_sum(map(term, tiles)), precision, *plan)
+        return host(sum(parts))
 
     def _sweep(
         self,

@@ -14,25 +14,32 @@ import numpy as np
 
 from ..backends.base import FLOAT64, Array, DType
 from ..backends.libraries import is_instance
+from .dense import DenseInput
+from .inputs import Reading
 
 
-def is_frame(X: object) -> bool:
-    """A pandas Series counts: it is one labelled row."""
-    return (
-        is_instance(X, "pandas", "DataFrame")
-        or is_instance(X, "polars", "DataFrame")
-        or is_instance(X, "pandas", "Series")
-        or _is_arrow(X)
-    )
+class FrameInput(DenseInput):
+    def __init__(self, X: Any, reading: Reading) -> None:
+        values, self.names = frame_values(X, reading.select)
+        super().__init__(values, reading)
 
+    @staticmethod
+    def recognises(X: object) -> bool:
+        """A pandas Series counts: it is one labelled row."""
+        return (
+            is_instance(X, "pandas", "DataFrame")
+            or is_instance(X, "polars", "DataFrame")
+            or is_instance(X, "pandas", "Series")
+            or _is_arrow(X)
+        )
 
-def as_table(X: Any) -> Any:
-    """An Arrow record batch as a table, whose names scikit-learn can see. Else X."""
-    if not is_instance(X, "pyarrow", "RecordBatch"):
-        return X
-    import pyarrow
+    @staticmethod
+    def labelled(X: Any) -> Any:
+        if not is_instance(X, "pyarrow", "RecordBatch"):
+            return X
+        import pyarrow
 
-    return pyarrow.Table.from_batches([X])
+        return pyarrow.Table.from_batches([X])  # whose names scikit-learn can see
 
 
 def _is_arrow(X: object) -> bool:

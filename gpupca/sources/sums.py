@@ -15,31 +15,14 @@ def add_into(total: Array | None, term: Array) -> Array:
     return total
 
 
-class PairwiseSum:
-    """A sum whose rounding grows with the logarithm of the number of terms.
+def pairwise_sum(terms: Iterable[Array]) -> Array:
+    """A sum whose rounding grows with the logarithm of the number of terms. That of none is 0.
 
     A running sum of equal terms rounds the same way each time, which would show in the mean.
     """
-
-    def __init__(self) -> None:
-        self._partials: list[Array] = []
-        self._count = 0
-
-    def add(self, term: Array) -> None:
-        self._count += 1
-        carries = (self._count & -self._count).bit_length() - 1
-        for _ in range(carries):
-            term = self._partials.pop() + term
-        self._partials.append(term)
-
-    def total(self) -> Array:
-        return sum(reversed(self._partials[:-1]), self._partials[-1])
-
-
-def add_grams(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array] | None:
-    """The sum of (Gram, moments) pairs, or None if there are none."""
-    total, moments = None, PairwiseSum()
-    for gram, part in parts:
-        total = add_into(total, gram)
-        moments.add(part)
-    return None if total is None else (total, moments.total())
+    partials: list[Array] = []
+    for count, term in enumerate(terms, 1):
+        for _ in range((count & -count).bit_length() - 1):  # the carries of a binary counter
+            term = partials.pop() + term
+        partials.append(term)
+    return sum(reversed(partials))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,9 @@ from ..model.model import Model
 from ..model.record import Origin, finish
 from ..options import Options, read_options
 from ..solvers.spectrum import Request, Spectrum
-from ..sources.dask.chunks import has_sizes, is_dask
-from ..sources.progress import Progress
-from . import solving as summary_solver
-from .chunks import add_collection
+from ..sources.inputs import Input
+from ..sources.opening import open_input
+from . import solving
 from .state import Layout, Stream
 from .summary import Summary
 
@@ -73,7 +71,8 @@ class Accumulator:
         The batch may be any matrix that `gpupca.fit` takes, and may be overwritten afterwards.
         DataFrames are matched by name to the first one. `sample_weight` is (rows,).
         """
-        self._stream = _add(self._stream, batch, sample_weight, None, kept=True)
+        given = open_input(batch, self._stream.device, select=self._stream.names)
+        self._stream = given.fold(self._stream, sample_weight, kept=True)
         return self
 
     def merge(self, other: Accumulator) -> Accumulator:
@@ -108,41 +107,28 @@ class Accumulator:
         return Model(finish(spectrum, origin, options), *place)
 
 
-def is_read_once(X: Any, options: Options) -> bool:
-    """Whether X is an iterator, or a Dask collection that is best summarised in one pass."""
-    if not is_dask(X):
-        return isinstance(X, Iterator)
+def is_read_once(given: Input, options: Options) -> bool:
+    """Whether the rows must be summarised in one pass, or are elsewhere and are best so."""
+    if not given.is_lazy:
+        return not given.is_rereadable
     if options.svd_solver != "auto" or (options.precision or FLOAT64) != FLOAT64:
         return False
-    if X.ndim != 2:
-        return True  # to be refused there
-    rows, columns = X.shape if has_sizes(X) else (math.inf, X.shape[1])
+    rows, columns = given.shape
     few = isinstance(options.n_components, int) and 16 * options.n_components < columns
     return not (columns > rows or (columns > _WIDEST_SUMMARY and (few or rows == math.inf)))
 
 
-def read_stream(
-    X: Any, options: Options, sample_weight: Any, device: str | None, progress: bool | None
-) -> Stream:
-    """Read an iterator or a Dask collection, once the options are known to suit it."""
-    stream = _new_stream(options, device)
-    if is_dask(X):
-        _check_count(options, X.shape[1] if X.ndim == 2 else None)
-        return add_collection(stream, X, sample_weight, progress)
-    if sample_weight is not None:
-        raise ValueError(
-            "sample_weight cannot go with an iterator. Give each batch its own, with "
-            "gpupca.Accumulator().update(batch, sample_weight)."
-        )
-    backend_named(device)  # refuses one that is not there, before a batch is consumed
-    with Progress(progress, None, "rows") as advance:
-        for batch in X:
-            before, stream = stream.rows, _add(stream, batch, None, False, kept=False)
-            del batch  # or it would be held while the iterator makes the next
-            _check_count(options, stream.columns)
-            if advance:
-                advance(stream.rows - before)
-    return stream
+def read_stream(given: Input, options: Options, sample_weight: Any, device: str | None) -> Stream:
+    def check_count(stream: Stream) -> None:
+        """Say so now, and not at the end of a long pass."""
+        count, columns = options.n_components, stream.columns
+        if isinstance(count, int) and columns and count > columns:
+            raise ValueError(
+                f"n_components={count} is out of range: X has {columns} feature(s), so it "
+                f"must be between 1 and {columns}."
+            )
+
+    return given.fold(_new_stream(options, device), sample_weight, kept=False, check=check_count)
 
 
 def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tuple[str, str]]:
@@ -176,7 +162,7 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
         layout.device,
         1,
     )
-    return summary_solver.solve(summary, columns.scale, request), origin, _place(layout)
+    return solving.solve(summary, columns.scale, request), origin, _place(layout)
 
 
 def check_stream_options(options: Options) -> None:
@@ -192,27 +178,9 @@ def check_stream_options(options: Options) -> None:
         )
 
 
-def _add(
-    stream: Stream, batch: Any, sample_weight: Any, progress: bool | None, kept: bool
-) -> Stream:
-    if is_dask(batch):
-        return add_collection(stream, batch, sample_weight, progress)
-    return stream.add(batch, sample_weight, progress, kept)
-
-
 def _new_stream(options: Options, device: str | None) -> Stream:
     check_stream_options(options)
     return Stream(device, options.precision, options.tol)
-
-
-def _check_count(options: Options, columns: int | None) -> None:
-    """Say so now, and not at the end of a long pass."""
-    count = options.n_components
-    if isinstance(count, int) and columns and count > columns:
-        raise ValueError(
-            f"n_components={count} is out of range: X has {columns} feature(s), so it "
-            f"must be between 1 and {columns}."
-        )
 
 
 def _check_underflow(summary: Summary, scaled: bool) -> None:

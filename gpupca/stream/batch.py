@@ -11,7 +11,7 @@ from ..backends.algebra import column_norms, descending_eigh, host
 from ..backends.base import EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
-from ..matrix.columns import grain, non_finite_error
+from ..matrix.columns import grain
 from ..matrix.gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
 from ..matrix.weights import Weights
 from ..solvers.direct.rotation import rotated_root
@@ -20,17 +20,6 @@ from .summary import Summary
 
 # n × n matrices held at once by the summaries, their merge and the final decomposition.
 _GRAM_COPIES, _FACTOR_COPIES = 8, 16
-
-
-class NonFiniteError(ValueError):
-    """The row, column and value of the first NaN or infinity, and perhaps the columns' names."""
-
-    def __str__(self) -> str:
-        return str(non_finite_error(*self.args))
-
-    def after(self, rows: int, names: tuple[str, ...] | None) -> NonFiniteError:
-        """The same fault, in a batch that follows this many rows."""
-        return NonFiniteError(rows + self.args[0], *self.args[1:3], names)
 
 
 def factor_accuracy(stored: DType, precision: DType | None, tol: float | None) -> float | None:
@@ -54,27 +43,13 @@ def require_room(backend: Backend, columns: int, factored: bool) -> None:
 
 def summarise(source: Source, weights: Weights, accuracy: float | None) -> Summary:
     """A Gram, or a factor if `accuracy` (see `factor_accuracy`) or the rounding asks for one."""
+    if not weights.total:
+        source.require_finite()
+        return Summary.weightless(*source.shape)
     with source.backend.active():
-        if not weights.total:
-            _refuse_non_finite(source)
-            return Summary.weightless(*source.shape)
-        try:
-            matrix = CentredMatrix(source, weights, center=True, scale=False, ddof=0)
-            return _summarise(matrix, accuracy)
-        except ValueError:
-            _refuse_non_finite(source)
-            raise
-
-
-def find_non_finite(source: Source) -> tuple[int, int, float] | None:
-    with source.backend.active():
-        place = source.first_non_finite() if source.shape[0] else None
-        return place and (*place, float(source.rows(np.array(place[:1]))[0, place[1]]))
-
-
-def _refuse_non_finite(source: Source) -> None:
-    if fault := find_non_finite(source):
-        raise NonFiniteError(*fault) from None
+        return _summarise(
+            CentredMatrix(source, weights, center=True, scale=False, ddof=0), accuracy
+        )
 
 
 def _summarise(matrix: CentredMatrix, accuracy: float | None) -> Summary:

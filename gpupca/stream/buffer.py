@@ -12,7 +12,7 @@ from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Vector
 from ..matrix.columns import grain
 from ..matrix.weights import Weights
 from ..sources.base import Source
-from ..sources.dense import DenseSource
+from ..sources.opening import open_input
 from .batch import summarise
 from .summary import Summary
 
@@ -71,13 +71,7 @@ class Buffer(NamedTuple):
         span = slice(self.rows, self.rows + source.shape[0])
         block = self.values[span]
         with source.home.active():
-            if type(source) is DenseSource and source.dtype == block.dtype:
-                block[...] = source.values
-            else:
-                if type(source) is DenseSource:  # converting needs no trip to another device
-                    source = DenseSource(source.values, source.home)
-                with source.backend.active():
-                    source.map_rows(Shift(), block.dtype, lambda tile: tile, block)
+            source.copy_into(block)
             # Not BLAS: its threads would go on spinning while the block is summarised.
             size = max(float(block.max()), -float(block.min()))
         # Integers beyond 2⁵³ did not survive the copy. A NaN fails either comparison.
@@ -88,7 +82,7 @@ class Buffer(NamedTuple):
         return Buffer(*self[:4], span.stop, self.weight + weights.total)
 
     def summary(self, accuracy: float | None) -> Summary:
-        source = DenseSource(self.values[: self.rows], self.backend, progress=False)
+        source = open_input(self.values[: self.rows], self.backend.name, progress=False).source
         roots, grains = self.roots[: self.rows], self.grains[: self.rows]
         weights = Weights(self.weight, self.rows)
         with source.home.active():

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..backends.base import DType, result_dtype, stored_epsilon
 from ..matrix.weights import Weights, read_weights
-from ..sources.base import Source
-from ..sources.opening import Input, open_input
-from .batch import NonFiniteError, factor_accuracy, require_room, summarise
+from ..sources.base import NonFiniteError, Source
+from ..sources.inputs import Input
+from .batch import factor_accuracy, require_room, summarise
 from .buffer import Buffer, capacity
 from .summary import Summary, merge
 
@@ -42,10 +42,8 @@ class Stream(NamedTuple):
     tiers: tuple[Summary | None, ...] = (None,) * _TIERS
     buffer: Buffer | None = None
 
-    def add(
-        self, batch: Any, sample_weight: Any = None, progress: bool | None = None, kept: bool = True
-    ) -> Stream:
-        given = open_input(batch, self.device, progress, select=self.names)
+    def add(self, given: Input, sample_weight: Any, kept: bool) -> Stream:
+        """With the rows of a batch that is in hand. For `kept`, see `buffer.capacity`."""
         source = given.source
         state = self.admit(given)
         weights = read_weights(sample_weight, source.shape[0], source.home)
@@ -54,7 +52,8 @@ class Stream(NamedTuple):
         try:
             return state._take(source, weights, kept)
         except NonFiniteError as error:
-            raise error.after(self.rows, state.names) from None
+            row, column, value, _ = error.args
+            raise NonFiniteError(self.rows + row, column, value, state.names) from None
 
     def join(self, other: Stream) -> Stream:
         if other.columns is None:

@@ -15,7 +15,7 @@ from ...backends.libraries import is_compiling, run_while_compiling, unrecorded
 from ...model.likelihood import noise_deviation
 from ...model.model import Model
 from ...model.record import Record, deviations
-from ...sources.opening import read_array
+from ...sources.dense import read_array
 
 _EDITED_LATE = "A PCA was edited after compiling. Edit through its attribute, not a kept reference."
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from functools import wraps
 from typing import Any, Self
 
@@ -22,9 +21,7 @@ from ...fitting import fit_spectrum
 from ...matrix.weights import read_weights
 from ...model.model import Model
 from ...options import read_options
-from ...sources.dask.chunks import is_dask_frame, no_rows
-from ...sources.frames import as_table, is_frame
-from ...sources.opening import check_shape, read_array
+from ...sources.opening import kind_of, with_shape
 from ...stream.accumulator import Accumulator, check_stream_options
 from ...stream.resuming import Dropped, Resumed
 from .completion import completed
@@ -195,7 +192,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`: the same bits as calling them in turn."""
-        if isinstance(X, Iterator):
+        if not kind_of(X).is_rereadable:
             raise TypeError(
                 "fit_transform reads X twice, but an iterator can be read only once. "
                 "Call fit on it, then transform on each batch."
@@ -268,9 +265,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             raise _cannot_resume(f"kept only {most} of the components")
 
     def _learn_columns(self, X: Any, count: int | None) -> None:
-        X = no_rows(X) if is_dask_frame(X) else X
-        if is_frame(X):
-            validate_data(self, as_table(X), skip_check_array=True)
+        if (table := kind_of(X).labelled(X)) is not None:
+            validate_data(self, table, skip_check_array=True)
         else:
             self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = count
@@ -281,19 +277,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if type(X) is np.ndarray:
             if not named and X.shape[1:] == (self.__dict__.get("n_features_in_"),):
                 return X
-        elif is_dask_frame(X):
-            self._checked(no_rows(X))
-            return X
         elif is_recorded(X):
             return X  # the model checks its width in a way that can be traced
-        if not hasattr(X, "shape"):
-            X = read_array(X)[0]
-        if len(X.shape) < 2:
-            check_shape(tuple(X.shape))
+        if (table := kind_of(X).labelled(X)) is None:
+            X = with_shape(X)
+        seen = X if table is None else with_shape(table)
+        flat = len(seen.shape) == 2
         # validate_data takes longer than transforming a row, so call it only if it may object.
-        if named or is_frame(X) or (len(X.shape) == 2 and X.shape[1] != self.n_features_in_):
-            flat = len(X.shape) == 2
-            validate_data(self, as_table(X), reset=False, skip_check_array=True, ensure_2d=flat)
+        if named or table is not None or (flat and seen.shape[1] != self.n_features_in_):
+            validate_data(self, seen, reset=False, skip_check_array=True, ensure_2d=flat)
         return X
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ...backends import backend_like
 from ...backends.cpu.threads import blas_threads, one_core
 from ...backends.libraries import is_instance
-from ...stream.batch import find_non_finite
+from ..base import Fault
 from ..frames import frame_values
-from ..opening import Input, check_shape, open_input
+from ..inputs import Reading
 from ..progress import Progress
 
 Node = Any  # a dask.delayed value
@@ -27,13 +27,6 @@ def is_dask(X: object) -> bool:
 
 def is_dask_frame(X: object) -> bool:
     return is_instance(X, "dask.dataframe", "DataFrame")
-
-
-def describe(X: Any, select: Sequence[str] | None = None) -> Input:
-    """X's columns, dtype and device as an input of no rows. It computes nothing."""
-    if not is_dask_frame(X):
-        check_shape(X.shape)
-    return open_input(no_rows(X), select=select)
 
 
 def no_rows(X: Any) -> Any:
@@ -114,17 +107,24 @@ def compute(
         return list(dask.compute(*roots, callbacks=[*Callback.active, count._callback]))
 
 
-def readable(chunk: Any) -> Any:
-    """Dask's own sparse chunks, from the `sparse` package, as SciPy's."""
-    return chunk.asformat("coo").tocsr() if is_instance(chunk, "sparse", "SparseArray") else chunk
+def first_non_finite(nodes: NDArray[np.object_], reading: Reading) -> Fault | None:
+    """In a grid of chunks, whose sizes need not be known."""
+    reading = reading._replace(device=None, progress=False)
+    found = compute([task(_inspect, node, reading=reading) for node in nodes.flat])
+    sizes = np.reshape([shape for shape, _ in found], (*nodes.shape, 2))
+    tops, lefts = ((sizes.cumsum(axis) - sizes)[..., axis].ravel().tolist() for axis in (0, 1))
+    faults = (
+        (top + fault[0], left + fault[1], fault[2])
+        for top, left, (_, fault) in zip(tops, lefts, found, strict=True)
+        if fault
+    )
+    return min(faults, default=None)
 
 
-def inspect(
-    chunk: Any, select: Sequence[str] | None = None
-) -> tuple[int, tuple[int, int, float] | None]:
-    """A chunk's height, and the row, column and value of its first NaN or infinity."""
-    source = open_input(readable(chunk), progress=False, select=select).source
-    return source.shape[0], find_non_finite(source)
+def _inspect(chunk: Any, reading: Reading) -> tuple[tuple[int, int], Fault | None]:
+    source = reading.open(chunk).source
+    with source.backend.active():
+        return source.shape, source.first_non_finite() if source.shape[0] else None
 
 
 def _frame_array(partition: Any) -> Any:

@@ -11,20 +11,13 @@ from numpy.typing import NDArray
 from ...backends import CPU, backend_named
 from ...backends.algebra import host
 from ...backends.base import Array, DType, Shift, Vector
-from ..base import Rotation, Source, Sums
-from ..opening import Input, open_input
+from ..base import Fault, Rotation, Source, Sums
+from ..inputs import Reading
 from . import chunks
 from .chunks import Node, task
 
 # A pass's arguments after the shift, for a chunk with this span of the axis that is summed over.
 _Arguments = Callable[[slice], tuple[Any, ...]]
-
-
-def open_collection(X: Any, device: str | None, progress: bool | None) -> Input:
-    X = chunks.with_known_width(X)
-    described = chunks.describe(X)
-    source = DaskSource(chunks.with_sizes(X), described.source, device, progress)
-    return described._replace(source=source)
 
 
 class _Grid:
@@ -45,48 +38,42 @@ class DaskSource(Source):
 
     kind = "dask"
 
-    def __init__(self, X: Any, like: Source, device: str | None, progress: bool | None) -> None:
+    def __init__(self, X: Any, like: Source, reading: Reading) -> None:
         self.shape, self.dtype, self.entries = X.shape, X.dtype, int(X.size)
-        self.home, self.backend = like.home, backend_named(device, like.home)
-        self._X, self._device, self._progress = X, device, progress
-        self._grid = _Grid(X)
+        self.home, self.backend = like.home, backend_named(reading.device, like.home)
+        self._X, self._grid, self._progress = X, _Grid(X), reading.progress
+        self._reading = reading._replace(progress=False)  # for a chunk
 
     def rows(self, indices: NDArray[Any]) -> Vector:
-        places, nodes = [], []
+        places, nodes, reading = [], [], self._reading._replace(device=None)
         for node, rows, columns in self._grid:
             inside = np.flatnonzero((rows.start <= indices) & (indices < rows.stop))
             if len(inside):
                 places.append((inside, columns))
-                nodes.append(task(_rows, node, indices=indices[inside] - rows.start))
+                nodes.append(task(_rows, node, reading=reading, rows=indices[inside] - rows.start))
         out = np.empty((len(indices), self.shape[1]))
         for place, part in zip(places, chunks.compute(nodes, nodes, self._progress), strict=True):
             out[place] = part
         return out
 
-    def first_non_finite(self) -> tuple[int, int] | None:
-        found = chunks.compute([task(chunks.inspect, node) for node, _, _ in self._grid])
-        places = (
-            (rows.start + place[0], columns.start + place[1])
-            for (_, rows, columns), (_, place) in zip(self._grid, found, strict=True)
-            if place is not None
-        )
-        return min(places, default=None)
+    def first_non_finite(self) -> Fault | None:
+        return chunks.first_non_finite(self._grid.nodes, self._reading)
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
         parts = self._reduce(self._grid, "moments", shift, 0, lambda _: (precision,))
         return Sums(*(np.concatenate(moment) for moment in zip(*parts, strict=True)))
 
     def gram(
-        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+        self,
+        shift: Shift,
+        precision: DType,
+        axis: int,
+        turn: Rotation | None,
+        probes: Vector | None,
     ) -> Sums:
-        if rotation is not None:
-            rotation = rotation._replace(basis=host(rotation.basis))
-        return self._gram("gram", shift, 0, precision, rotation, probes)
-
-    def row_gram(
-        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
-    ) -> Sums:
-        return self._gram("row_gram", shift, 1, precision, _on_host(basis), probes)
+        rest = precision, axis, turn and turn._replace(basis=host(turn.basis)), probes
+        sums, squares, gram, *images = self._over_lines("gram", shift, axis, lambda _: rest)
+        return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)), *images)
 
     def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
         return self._over_lines("gram_times", shift, axis, lambda _: (block, axis))[0]
@@ -99,11 +86,12 @@ class DaskSource(Source):
 
         return self._over_lines("residual_squares", shift, axis, arguments)[0]
 
-    def product(self, shift: Shift, precision: DType, right: Array) -> Array:
-        return self._multiply("product", shift, precision, right, over=1)
-
-    def transposed_product(self, shift: Shift, precision: DType, left: Array) -> Array:
-        return self._multiply("transposed_product", shift, precision, left, over=0)
+    def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
+        whole = CPU.asarray(operand, precision)
+        parts = self._reduce(
+            self._grid, "product", shift, axis, lambda s: (precision, whole[s], axis)
+        )
+        return self.backend.asarray(np.concatenate([part for (part,) in parts]))
 
     def map_rows(
         self, shift: Shift, precision: DType, function: Callable[[Array], Array], out: Array
@@ -115,11 +103,7 @@ class DaskSource(Source):
 
     def _gathered(self) -> Source:
         """Only the textbook solvers, which copy X anyway, want its rows in one place."""
-        return open_input(chunks.readable(self._X.compute()), self._device, self._progress).source
-
-    def _gram(self, method: str, shift: Shift, over: int, *arguments: Any) -> Sums:
-        sums, squares, gram, *images = self._over_lines(method, shift, over, lambda _: arguments)
-        return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)), *images)
+        return self._reading._replace(progress=self._progress).open(self._X.compute()).source
 
     def _over_lines(
         self, method: str, shift: Shift, over: int, arguments: _Arguments
@@ -128,23 +112,17 @@ class DaskSource(Source):
         grid = _Grid(chunks.joined(self._X, 1 - over, self.shape[1 - over]))
         return self._reduce(grid, method, shift, over, arguments)[0]
 
-    def _multiply(
-        self, method: str, shift: Shift, precision: DType, operand: Array, over: int
-    ) -> Array:
-        operand = CPU.asarray(operand, precision)
-        parts = self._reduce(self._grid, method, shift, over, lambda s: (precision, operand[s]))
-        return self.backend.asarray(np.concatenate([part for (part,) in parts]))
-
     def _reduce(
         self, grid: _Grid, method: str, shift: Shift, over: int, arguments: _Arguments
     ) -> list[tuple[Vector, ...]]:
         """Run a pass on every chunk, and add up the results along the axis `over`."""
-        pivot, row_scale, column_scale = map(_on_host, shift)
+        shift = Shift(*(None if vector is None else host(vector) for vector in shift))
         leaves = []
         for node, rows, columns in grid:
-            part = Shift(_cut(pivot, columns), _cut(row_scale, rows), _cut(column_scale, columns))
+            spans = columns, rows, columns  # of the pivot and the two scales
+            part = Shift(*(v if v is None else v[s] for v, s in zip(shift, spans, strict=True)))
             rest = arguments((rows, columns)[over])
-            leaves.append(task(_pass, node, method=method, shift=part, rest=rest, on=self._device))
+            leaves.append(task(_pass, node, method=method, shift=part, rest=rest, on=self._reading))
         width = len(grid.columns)
         if over:
             lines = [leaves[start : start + width] for start in range(0, len(leaves), width)]
@@ -158,22 +136,14 @@ def _spans(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(stop - size, stop) for size, stop in zip(sizes, stops, strict=True) if size]
 
 
-def _on_host(array: Array | None) -> Array | None:
-    return None if array is None else host(array)
-
-
-def _cut(vector: Vector | None, span: slice) -> Vector | None:
-    return None if vector is None else vector[span]
-
-
-def _rows(chunk: Any, indices: NDArray[Any]) -> Vector:
-    return open_input(chunks.readable(chunk)).source.rows(indices)
+def _rows(chunk: Any, reading: Reading, rows: NDArray[Any]) -> Vector:
+    return reading.open(chunk).source.rows(rows)
 
 
 def _pass(
-    chunk: Any, method: str, shift: Shift, rest: tuple[Any, ...], on: str | None
+    chunk: Any, method: str, shift: Shift, rest: tuple[Any, ...], on: Reading
 ) -> tuple[Vector, ...]:
-    source = open_input(chunks.readable(chunk), on, progress=False).source
+    source = on.open(chunk).source
     if shift.row_scale is not None:
         with source.home.active():
             shift = shift._replace(row_scale=source.home.asarray(shift.row_scale))

@@ -1,4 +1,4 @@
-"""Passes over a sparse matrix, which is never dense beyond one tile.
+"""A sparse matrix and passes over it. It is never dense beyond one tile.
 
 Subtracting a pivot would fill every column. That is done only to those already over half full.
 The mean of any other is within its spread, so taking it out afterwards costs no accuracy.
@@ -12,13 +12,34 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..backends import backend_named
 from ..backends.algebra import host, put
 from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
+from ..backends.libraries import is_instance
 from ..backends.sparse import SparseMatrix
-from .base import Measure, Rotation, Sums
+from ..backends.sparse_formats import home_of, is_sparse, read_sparse
+from .base import Fault, Measure, Rotation, Source, Sums
 from .dense import DenseSource
+from .inputs import Input, Reading, check_dtype, check_shape
 
 _LEAST_SHARE = 1e-3  # of a row's squared norm, that a difference of squares still gives accurately
+
+
+class SparseInput(Input):
+    def __init__(self, X: Any, reading: Reading) -> None:
+        if reading.flatten and X.ndim != 2:
+            self.leading, X = X.shape[:-1], X.reshape((-1, X.shape[-1]))
+        check_shape(X.shape)
+        check_dtype(X.dtype)
+        if not is_sparse(X):  # from the `sparse` package, as Dask's own chunks are
+            X = X.asformat("coo").tocsr()
+        home = home_of(X)
+        values = read_sparse(X, backend_named(reading.device, home))
+        self.source, self.library = SparseSource(values, home, reading.progress), home.xp.__name__
+
+    @staticmethod
+    def recognises(X: object) -> bool:
+        return is_sparse(X) or is_instance(X, "sparse", "SparseArray")
 
 
 class Shifted(NamedTuple):
@@ -34,6 +55,7 @@ class SparseSource(DenseSource):
 
     kind = "sparse"
     values: SparseMatrix
+    copy_into = Source.copy_into
 
     def __init__(self, values: SparseMatrix, home: Backend, progress: bool | None = None) -> None:
         super().__init__(values, values.backend, progress)
@@ -45,64 +67,55 @@ class SparseSource(DenseSource):
         with self.backend.active():
             return host(self.values.select(indices)[0 : len(indices)])
 
-    def first_non_finite(self) -> tuple[int, int] | None:
-        return self.values.first_non_finite()
+    def first_non_finite(self) -> Fault | None:
+        place = self.values.first_non_finite()
+        return place and (*place, float(self.rows(np.array(place[:1]))[0, place[1]]))
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
         return _moments(self._shifted(shift), shift.row_scale is not None)
 
     def gram(
-        self, shift: Shift, precision: DType, rotation: Rotation | None, probes: Vector | None
+        self,
+        shift: Shift,
+        precision: DType,
+        axis: int,
+        turn: Rotation | None,
+        probes: Vector | None,
     ) -> Sums:
-        if rotation is not None or not self.values.has_gram:
-            return super().gram(shift, precision, rotation, probes)
+        if turn is not None or not self.values.has_gram:
+            return super().gram(shift, precision, axis, turn, probes)
         matrix, roots, rest = shifted = self._shifted(shift)
-        sums, squares, *_ = _moments(shifted, shift.row_scale is not None)
-        gram = matrix.gram(precision)
-        _subtract_outer(gram, sums + rest * (roots @ roots / 2), rest)
-        images = None if probes is None else self.gram_times(shift, probes, 0)
+        if axis:
+            along = matrix.row_sums(matrix.data * rest[matrix.indices]) - roots * (rest @ rest / 2)
+            sums = matrix.row_sums(matrix.data) - roots * rest.sum()
+            squares = matrix.row_sums(matrix.data**2) - 2 * along * roots
+            gram = matrix.transposed.gram(precision)
+            _subtract_outer(gram, along, roots)
+        else:
+            sums, squares, *_ = _moments(shifted, shift.row_scale is not None)
+            gram = matrix.gram(precision)
+            _subtract_outer(gram, sums + rest * (roots @ roots / 2), rest)
+        images = None if probes is None else self.gram_times(shift, probes, axis)
         return Sums(sums, squares, gram, images)
 
-    def row_gram(
-        self, shift: Shift, precision: DType, basis: Array | None, probes: Vector | None
-    ) -> Sums:
-        if basis is not None or not self.values.has_gram:
-            return super().row_gram(shift, precision, basis, probes)
-        matrix, roots, rest = self._shifted(shift)
-        along = matrix.row_sums(matrix.data * rest[matrix.indices]) - roots * (rest @ rest / 2)
-        gram = matrix.transposed.gram(precision)
-        _subtract_outer(gram, along, roots)
-        sums = matrix.row_sums(matrix.data) - roots * rest.sum()
-        images = None if probes is None else self.gram_times(shift, probes, 1)
-        return Sums(sums, matrix.row_sums(matrix.data**2) - 2 * along * roots, gram, images)
-
     def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
-        if axis:
-            return host(
-                self.product(shift, FLOAT64, self.transposed_product(shift, FLOAT64, block))
-            )
-        return host(self.transposed_product(shift, FLOAT64, self.product(shift, FLOAT64, block)))
+        image = self.product(shift, FLOAT64, block, 1 - axis)
+        return host(self.product(shift, FLOAT64, image, axis))
 
-    def product(self, shift: Shift, precision: DType, right: Array) -> Array:
+    def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
         matrix, roots, rest = self._shifted(shift)
-        right = self.backend.asarray(right, FLOAT64)
-        out = matrix.times(right)
-        if rest.any():
-            offset = self.backend.asarray(rest) @ right
+        operand = self.backend.asarray(operand, FLOAT64)
+        out = (matrix if axis else matrix.transposed).times(operand)
+        if rest.any() and axis:
+            offset = self.backend.asarray(rest) @ operand
             out -= offset if shift.row_scale is None else roots[:, None] * offset
-        return out
-
-    def transposed_product(self, shift: Shift, precision: DType, left: Array) -> Array:
-        matrix, roots, rest = self._shifted(shift)
-        left = self.backend.asarray(left, FLOAT64)
-        out = matrix.transposed.times(left)
-        if rest.any():
-            out -= self.backend.asarray(rest)[:, None] * (roots @ left)
+        elif rest.any():
+            out -= self.backend.asarray(rest)[:, None] * (roots @ operand)
         return out
 
     def project(self, pivot: Vector | None, weights: Array, offset: Array, out: Array) -> None:
         with self.backend.active():
-            scores = self.product(Shift(pivot), FLOAT64, weights)
+            scores = self.product(Shift(pivot), FLOAT64, weights, 1)
             if offset is not None:
                 scores -= offset
             put(out, slice(None), scores)
