@@ -69,7 +69,7 @@ def leading_row(order):
     for threshold in (0, 10**9):
         with (
             mock.patch.object(backend_named("cuda"), "large_order", threshold),
-            mock.patch("gpupca.solvers.choose", return_value="gram"),
+            mock.patch("gpupca.solvers.routes", return_value=["gram"]),
         ):
             row.append(milliseconds(lambda: gpupca.fit(X, 64), 3))
     return row

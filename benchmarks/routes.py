@@ -71,7 +71,7 @@ def race(X, k):
     """Both routes' times, and the automatic choice's, which includes any abandoned iteration."""
     automatic, report = timed(X, k)
     iteration, _ = timed(X, k, svd_solver="randomized")
-    with mock.patch("gpupca.solvers.choose", return_value="gram"):
+    with mock.patch("gpupca.solvers.routes", return_value=["gram"]):
         direct, direct_report = timed(X, k)
     # Where it did just what one of the routes did, any difference in their times is noise.
     if report.solver == "randomized":

@@ -14,7 +14,7 @@ from .cpu.backend import CPU
 from .cuda.discovery import cuda_backend, has_gpu
 from .libraries import is_instance, unwrap
 
-__all__ = ["CPU"]
+__all__ = ["CPU", "Backend"]
 
 
 def backend_of(array: Array) -> Backend:

@@ -18,6 +18,7 @@ T = TypeVar("T")
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 EPS = {FLOAT32: 2.0**-23, FLOAT64: 2.0**-52}
+UNASKED_BYTES = 2**27  # less is not worth asking the system about
 
 
 def result_dtype(stored: DType) -> DType:
@@ -32,6 +33,35 @@ def stored_epsilon(stored: DType) -> float:
     if stored.itemsize == 2:
         return 2.0**-10 if stored.kind == "f" else 2.0**-7
     return EPS[result_dtype(stored)]
+
+
+class Rates(NamedTuple):
+    """How fast a device works. They are fixed figures: a timing would make fits unrepeatable."""
+
+    float32: float  # operations a second, in a large matrix product
+    float64: float
+    gram_pair: float  # a Gram's operations for each row and pair of columns: 2 without symmetry
+    read: float  # bytes a second, through tiles of its own memory
+    transfer: float  # bytes a second, from another device's
+    reload: float  # values a second, from chunks that are loaded or computed again
+    host: float  # operations a second, in its host's LAPACK
+    wait: float  # seconds lost each time that the host waits for it
+    has_sparse_gram: bool  # without it, a sparse matrix's Gram is formed from dense tiles
+
+    def of(self, precision: DType) -> float:
+        return self.float64 if precision == FLOAT64 else self.float32
+
+
+class Arithmetic(NamedTuple):
+    """A way to form a Gram."""
+
+    name: str  # for the report
+    precision: DType  # of its tiles and probes. It rounds no more than this does
+    speedup: float = 1.0  # about how many times faster it is than float64
+    digits: int = 0  # if it splits each value into int8 digits, and multiplies those exactly
+
+
+DOUBLE = Arithmetic("float64", FLOAT64)
 
 
 class Shift(NamedTuple):
@@ -51,7 +81,7 @@ class Sweep(NamedTuple):
     precision: DType
     axis: int = 0  # 0 cuts between rows, 1 between columns
     width: int = 0  # each tile's long side is multiplied into this many columns
-    only: str | None = None  # "gram" or "times" (into `out`), if the task calls nothing else
+    only: Arithmetic | str | None = None  # the task calls just `gram` in this, or just "times"
     advance: Callable[[int], object] | None = None  # told the length of each finished tile
     amid_blas: bool = False  # it alternates with large products of BLAS's own
 
@@ -73,7 +103,7 @@ class Tile(ABC):
         """
 
     @abstractmethod
-    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
+    def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
         """valuesᵀ·values, and `moments` with a row (values·z)ᵀ·values for each probe z."""
 
     @abstractmethod
@@ -86,6 +116,7 @@ class Backend(ABC):
 
     name: str  # "cpu" or "cuda:N"
     xp: Any
+    rates: Rates
     library: str  # the name of `xp`
     is_synchronous: bool  # results are ready when a call returns, so looking at them costs no wait
     batch_values: int  # so many are worth gathering before their Gram is formed
@@ -112,8 +143,8 @@ class Backend(ABC):
         """A host array on this device, ready for use on any stream."""
 
     @abstractmethod
-    def float32_speedup(self, order: int) -> float:
-        """About how many times faster a Gram of this order is in float32 than in float64."""
+    def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
+        """The ladder for a Gram of this order, from the cheapest up. It ends with `DOUBLE`."""
 
     @abstractmethod
     def settle(self, square: Array) -> Array:
@@ -166,7 +197,7 @@ class Backend(ABC):
 
     def require(self, size: float, purpose: str, remedy: str) -> None:
         """Refuse, before allocating them, `size` bytes that do not fit."""
-        if size > 2**27 and size > self.free_bytes():
+        if size > UNASKED_BYTES and size > self.free_bytes():
             raise self.shortage(size, purpose, remedy)
 
     def shortage(self, size: float, purpose: str, remedy: str) -> MemoryError:

@@ -21,8 +21,6 @@ _LONGEST_RUN = 512
 class SparseMatrix(ABC):
     """Each row's columns ascend and are distinct. The arrays may be the user's: never write."""
 
-    has_gram = False  # without it, a Gram matrix is formed from dense tiles
-
     def __init__(self, data: Array, indices: Array, indptr: NDArray[Any], columns: int) -> None:
         self.data, self.indices = data, indices
         self.indptr = indptr  # on the host, so that slicing never waits for a device
@@ -65,7 +63,7 @@ class SparseMatrix(ABC):
         return joiner.times(pieces._times(dense))
 
     def gram(self, precision: DType) -> Array:
-        """selfᵀ·self, dense, both in float64. Tiles may be multiplied in `precision`."""
+        """selfᵀ·self in float64, if the rates say `has_sparse_gram`. Tiles are in `precision`."""
         raise NotImplementedError
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import FLOAT64, Array, DType, Shift, Vector, result_dtype
+from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Vector, result_dtype
 from ..sources.base import Rotation, Source, Sums
 from .columns import Columns, RangeError, centred_squares, check_range
 from .gram import Gram, checked_gram, sized_probes, with_misses
@@ -48,23 +48,28 @@ class CentredMatrix:
         assert self._columns is not None
         return self._columns
 
-    def gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
+    def gram(
+        self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
+    ) -> Gram:
         """AᵀA, or the Gram of A·basis. float32's rounding is always probed."""
+        precision = arithmetic.precision
         probed = probed or precision != FLOAT64
         if basis is None:
-            return self._plain_gram(precision, probed)
+            return self._plain_gram(arithmetic, probed)
         columns = self._recentred()
         basis = self._over_scale(basis)
         offset = host(backend_of(basis).asarray(columns.remainder) @ basis)
         self.passes += 1
         shift, sizes = Shift(columns.pivot, self.weights.roots), np.ones(basis.shape[1])
         probes = sized_probes(sizes, precision) if probed else None
-        sums = self.source.gram(shift, precision, 0, Rotation(basis, offset), probes)
+        sums = self.source.gram(shift, arithmetic, 0, Rotation(basis, offset), probes)
         return self._less_mean(_checked(sums, precision, sizes, probes), sums)
 
-    def row_gram(self, precision: DType, basis: Array | None = None, probed: bool = False) -> Gram:
+    def row_gram(
+        self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
+    ) -> Gram:
         """AAᵀ, or the Gram of Aᵀ·basis."""
-        scale, roots = self.columns.scale, self.weights.roots
+        precision, scale, roots = arithmetic.precision, self.columns.scale, self.weights.roots
         shift = self._shift(precision)._replace(column_scale=None if scale is None else 1 / scale)
         if basis is not None:
             basis = self._centre(basis)
@@ -73,7 +78,7 @@ class CentredMatrix:
             sizes = self.columns.unit() * (np.ones(self.shape[0]) if roots is None else host(roots))
         probes = sized_probes(sizes, precision) if probed or precision != FLOAT64 else None
         turn = None if basis is None else Rotation(basis)
-        sums = self.source.gram(shift, precision, 1, turn, probes)
+        sums = self.source.gram(shift, arithmetic, 1, turn, probes)
         gram = _checked(sums, precision, sizes, probes)
         if basis is not None:
             return gram
@@ -128,9 +133,7 @@ class CentredMatrix:
         return out
 
     def at_once(self) -> Array | None:
-        """All of a small A in float64 on the host, or None for weights or unusual values."""
-        if self.weights.roots is not None or self.source.kind != "dense":
-            return None
+        """All of a small, unweighted A in float64 on the host, or None for unusual values."""
         rows, columns = self.shape
         lines = np.array(self.source.rows(np.arange(rows)).T, order="C")  # so sums are pairwise
         mean = np.zeros((2, columns, 1))
@@ -215,8 +218,8 @@ class CentredMatrix:
         scale = self.columns.scale
         return block if scale is None else block / backend_of(block).asarray(scale)[:, None]
 
-    def _plain_gram(self, precision: DType, probed: bool) -> Gram:
-        sizes, probes = np.empty(0), None
+    def _plain_gram(self, arithmetic: Arithmetic, probed: bool) -> Gram:
+        precision, sizes, probes = arithmetic.precision, np.empty(0), None
 
         def read(shift: Shift) -> Sums:
             nonlocal sizes, probes
@@ -224,7 +227,7 @@ class CentredMatrix:
                 known = self._columns
                 sizes = self._glance.sizes() if known is None else np.sqrt(known.scatter)
                 probes = sized_probes(sizes, precision)
-            return self.source.gram(shift, precision, 0, None, probes)
+            return self.source.gram(shift, arithmetic, 0, None, probes)
 
         sums = self._survey(read, precision)
         gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)

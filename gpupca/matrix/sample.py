@@ -66,7 +66,7 @@ def glance(source: Source, weights: Weights, center: bool) -> Glance:
     shares = np.full(count, 1 / count) if row_weights is None else row_weights / row_weights.sum()
     pivot = anchor + shares @ offsets
     spread = shares @ np.abs(offsets, out=offsets)
-    if source.kind == "sparse":  # zero is near enough for a column that is mostly zero
+    if source.costs.keeps_zeros:  # zero is near enough for a column that is mostly zero
         pivot[shares @ (sample != 0) <= 0.5] = 0.0
     if rows > FEW_ROWS and columns <= _MOST_COLUMNS:
         # A pivot of few bits leaves counts and indicators few bits too, so they multiply exactly.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends import CPU, backend_of
-from ..backends.base import EPS, FLOAT64, Array, DType, Vector, result_dtype
+from ..backends.base import EPS, Array, DType, Vector, result_dtype
 from ..contract import AccuracyWarning, Contract
 from ..matrix.columns import Columns
 from ..matrix.weights import Weights
@@ -96,7 +96,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         options.whiten,
         origin.names,
         spectrum.solver,
-        "float64" if spectrum.precision == FLOAT64 else "float32",
+        spectrum.precision,
         origin.device,
         origin.passes,
     )

@@ -17,7 +17,7 @@ class Report:
     Attributes
     ----------
     solver : the route that gave the result.
-    precision : its arithmetic, "float32" or "float64".
+    precision : its arithmetic: "float32", "float64", or "int8" for a GPU's integer digits.
     device : "cpu" or "cuda:N".
     passes : how many times X was read.
     rank : how many of the kept components are more than rounding noise.

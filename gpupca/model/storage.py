@@ -107,7 +107,7 @@ def check_record(record: Record) -> None:
             "is_null misses a component with no variance": not sigma[~record.null].all(),
             "the mean is not finite": not np.isfinite(record.mean_high + record.mean_low).all(),
             "components is not orthonormal": not _is_orthonormal(record.components),
-            "precision is unknown": record.precision not in ("float32", "float64"),
+            "precision is unknown": record.precision not in ("int8", "float32", "float64"),
             "feature_names has repeats": names is not None and len(set(names)) < n,
         }
     if any(faults.values()):

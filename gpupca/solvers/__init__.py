@@ -6,50 +6,46 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
-from ..backends.base import FLOAT64
+from ..backends.base import FLOAT64, UNASKED_BYTES
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
-from .choice import Problem, choose, gram_bytes, iteration_budget, starts_narrow
-from .direct import small
-from .direct import steps as gram
+from .choice import Problem, iteration_budget, routes
+from .direct import small, steps
 from .iteration import krylov, lanczos
 from .spectrum import Request, Spectrum
 from .textbook import covariance, full
 
+_SOLVERS = {"svd": small.solve, "covariance_eigh": covariance.solve, "full": full.solve}
+
 
 def solve(matrix: CentredMatrix, request: Request, svd_solver: str) -> Spectrum:
-    """Run the solver that was asked for, or the one that `choose` picks."""
-    if svd_solver == "covariance_eigh":
-        return covariance.solve(matrix, request)
-    if svd_solver == "full":
-        return full.solve(matrix, request)
-    if svd_solver == "auto" and (spectrum := small.solve(matrix, request)):
-        return spectrum
-    source = matrix.source
+    """The answer of the first route that does not give way. "stream" was the caller's to take."""
+    is_large = steps.gram_bytes(request.limit) > UNASKED_BYTES
     problem = Problem(
         *matrix.shape,
-        k=request.count,
-        double=(request.precision or matrix.dtype) == FLOAT64,
-        kind=source.kind,
-        entries=source.entries,
-        gpu=matrix.backend.name != "cpu",
-        streamed=source.home is not matrix.backend,
-        memory=matrix.backend.free_bytes() if gram_bytes(request.limit) > 2**27 else math.inf,
+        request.n_components,
+        matrix.dtype == FLOAT64,
+        svd_solver,
+        request.precision,
+        tol=request.contract.relative,
+        weighted=matrix.weights.roots is not None,
+        costs=matrix.source.costs,
+        rates=matrix.backend.rates,
+        memory=matrix.backend.free_bytes() if is_large else math.inf,
     )
-    forced = svd_solver != "auto"
-    if forced or choose(problem) == "randomized":
-        spectrum = _iterate(matrix, request, problem, forced)
-        if spectrum is not None:
+    for route in routes(problem):
+        if route in _SOLVERS and (spectrum := _SOLVERS[route](matrix, request)):
             return spectrum
-    return gram.solve(matrix, request)
+        if route == "randomized" and (spectrum := _iterate(matrix, request, problem)):
+            return spectrum
+    return steps.solve(matrix, request)
 
 
-def _iterate(
-    matrix: CentredMatrix, request: Request, problem: Problem, forced: bool
-) -> Spectrum | None:
+def _iterate(matrix: CentredMatrix, request: Request, problem: Problem) -> Spectrum | None:
     # Those who ask for iteration in float64 compare it with ARPACK, which goes on to rounding.
-    request = replace(request, thorough=forced and request.contract == Contract.of(FLOAT64))
-    if starts_narrow(problem):
+    if problem.svd_solver != "auto" and request.contract == Contract.of(FLOAT64):
+        request = replace(request, thorough=True)
+    if problem.costs.narrow_blocks_pay(problem.rates):
         with suppress(lanczos.NeedsWideBlockError):
-            return lanczos.solve(matrix, request, iteration_budget(problem, forced, narrow=True))
-    return krylov.solve(matrix, request, iteration_budget(problem, forced))
+            return lanczos.solve(matrix, request, iteration_budget(problem, narrow=True))
+    return krylov.solve(matrix, request, iteration_budget(problem))

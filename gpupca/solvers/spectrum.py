@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.base import FLOAT64, Array, DType, Vector
+from ..backends.base import EPS, Array, DType, Vector
 from ..contract import Contract, Tail
 from ..matrix.weights import Weights
 from ..options import Options
@@ -51,6 +51,10 @@ class Request:
         """How many components to keep, if that is known beforehand."""
         return self.n_components if isinstance(self.n_components, int) else None
 
+    def is_within_reach(self, precision: DType) -> bool:
+        """Whether the contract leaves room for the few roundings that any pass makes."""
+        return self.contract.relative >= 8 * EPS[precision]
+
     def goal(self, singular_values: Vector) -> Vector:
         """The absolute errors at which iteration stops."""
         contract = self.contract._replace(relative=1e-13) if self.thorough else self.contract
@@ -91,7 +95,7 @@ class Spectrum(NamedTuple):
     tail: Tail = Tail()
     leak: float = np.inf  # see `estimate.leak`
     solver: str = ""
-    precision: DType = FLOAT64
+    precision: str = "float64"  # the name of its arithmetic
 
     @property
     def is_whole(self) -> bool:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import Array, Backend, DType, Shift, Vector
+from ..backends.base import Arithmetic, Array, Backend, DType, Shift, Vector
+from .costs import Costs
 
 # One number for each row, from its scores and from a row as long as the residual that they leave.
 Measure = Callable[[Array, Array], Array]
@@ -51,10 +52,9 @@ class Source(ABC):
     is the one that is summed over.
     """
 
-    kind: str  # "dense", "sparse" or "dask"
     shape: tuple[int, int]
     dtype: DType  # as stored
-    entries: int  # how many values are stored
+    costs: Costs
     backend: Backend  # computes
     home: Backend  # holds the values, and the row scale
 
@@ -79,7 +79,7 @@ class Source(ABC):
     def gram(
         self,
         shift: Shift,
-        precision: DType,
+        arithmetic: Arithmetic,
         axis: int,
         turn: Rotation | None,
         probes: Vector | None,

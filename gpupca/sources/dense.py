@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends import CPU, backend_named, backend_of
+from ..backends import CPU, Backend, backend_named, backend_of
 from ..backends.algebra import host, put
-from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
+from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, T, Tile, Vector
 from .base import Fault, Rotation, Source, Sums
+from .costs import Costs
 from .inputs import Input, Reading, check_dtype, check_shape
 from .masks import MaskedError, unwrap_unmasked
 from .progress import Progress
@@ -52,12 +53,10 @@ def read_array(X: Any) -> tuple[Array, str]:
 
 
 class DenseSource(Source):
-    kind = "dense"
-
     def __init__(self, values: Array, backend: Backend, progress: bool | None = None) -> None:
         self.values, self.backend, self.home = values, backend, backend_of(values)
         self.shape, self.dtype = values.shape, values.dtype
-        self.entries = self.shape[0] * self.shape[1]
+        self.costs = Costs(streamed=self.home is not backend)
         self._progress = progress
         self._long_axis = int(self.shape[1] > 2 * self.shape[0])
 
@@ -91,12 +90,12 @@ class DenseSource(Source):
     def gram(
         self,
         shift: Shift,
-        precision: DType,
+        arithmetic: Arithmetic,
         axis: int,
         turn: Rotation | None,
         probes: Vector | None,
     ) -> Sums:
-        backend, scales = self.backend, shift.row_scale
+        backend, precision, scales = self.backend, arithmetic.precision, shift.row_scale
         placed = None if probes is None else backend.asarray(probes, precision)
         basis = offset = None
         if turn is not None:
@@ -121,14 +120,14 @@ class DenseSource(Source):
 
             def add(tile: Tile) -> Array:
                 nonlocal total
-                gram, moments = lines(tile).gram(placed)
+                gram, moments = lines(tile).gram(arithmetic, placed)
                 total = add_into(total, gram)
                 return moments
 
             moments = pairwise_sum(map(add, tiles))
             return total, moments
 
-        only = None if axis or turn else "gram"
+        only = None if axis or turn else arithmetic
         parts = self._sweep(shift, add_up, precision, axis, self.shape[1 - axis], only)
         gram, *others = (part for part, _ in parts if part is not None)
         for other in others:
@@ -227,7 +226,7 @@ class DenseSource(Source):
         precision: DType,
         axis: int = 0,
         width: int = 0,
-        only: str | None = None,
+        only: Arithmetic | str | None = None,
         amid_blas: bool = False,
     ) -> list[T]:
         unit, size = ("rows", "columns")[axis], self.shape[0] * self.shape[1]

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends import backend_named
+from ..backends import Backend, backend_named
 from ..backends.algebra import host, put
-from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
+from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, T, Tile, Vector
 from ..backends.libraries import is_instance
 from ..backends.sparse import SparseMatrix
 from ..backends.sparse_formats import home_of, is_sparse, read_sparse
 from .base import Fault, Measure, Rotation, Source, Sums
+from .costs import SparseCosts
 from .dense import DenseSource
 from .inputs import Input, Reading, check_dtype, check_shape
 
@@ -53,13 +54,12 @@ class Shifted(NamedTuple):
 class SparseSource(DenseSource):
     """What has a dense result anyway, such as a rotated Gram, is inherited and works on tiles."""
 
-    kind = "sparse"
     values: SparseMatrix
     copy_into = Source.copy_into
 
     def __init__(self, values: SparseMatrix, home: Backend, progress: bool | None = None) -> None:
         super().__init__(values, values.backend, progress)
-        self.home, self.entries = home, len(values.data)
+        self.home, self.costs = home, SparseCosts(entries=len(values.data))
         self._crowded: tuple[Array, NDArray[np.bool_]] | None = None
         self._latest: tuple[Shift, SparseMatrix] | None = None
 
@@ -77,23 +77,23 @@ class SparseSource(DenseSource):
     def gram(
         self,
         shift: Shift,
-        precision: DType,
+        arithmetic: Arithmetic,
         axis: int,
         turn: Rotation | None,
         probes: Vector | None,
     ) -> Sums:
-        if turn is not None or not self.values.has_gram:
-            return super().gram(shift, precision, axis, turn, probes)
+        if turn is not None or not self.backend.rates.has_sparse_gram:
+            return super().gram(shift, arithmetic, axis, turn, probes)
         matrix, roots, rest = shifted = self._shifted(shift)
         if axis:
             along = matrix.row_sums(matrix.data * rest[matrix.indices]) - roots * (rest @ rest / 2)
             sums = matrix.row_sums(matrix.data) - roots * rest.sum()
             squares = matrix.row_sums(matrix.data**2) - 2 * along * roots
-            gram = matrix.transposed.gram(precision)
+            gram = matrix.transposed.gram(arithmetic.precision)
             _subtract_outer(gram, along, roots)
         else:
             sums, squares, *_ = _moments(shifted, shift.row_scale is not None)
-            gram = matrix.gram(precision)
+            gram = matrix.gram(arithmetic.precision)
             _subtract_outer(gram, sums + rest * (roots @ roots / 2), rest)
         images = None if probes is None else self.gram_times(shift, probes, axis)
         return Sums(sums, squares, gram, images)

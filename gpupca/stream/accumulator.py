@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from ..matrix.weights import Weights, check_freedom
 from ..model.model import Model
 from ..model.record import Origin, finish
 from ..options import Options, read_options
+from ..solvers.choice import Problem, choose
 from ..solvers.spectrum import Request, Spectrum
+from ..sources.costs import ChunkedCosts
 from ..sources.inputs import Input
 from ..sources.opening import open_input
 from . import solving
 from .state import Layout, Stream
 from .summary import Summary
-
-_WIDEST_SUMMARY = 4096  # beyond it, a few components come cheaper by iteration
 
 
 class Accumulator:
@@ -111,11 +110,9 @@ def is_read_once(given: Input, options: Options) -> bool:
     """Whether the rows must be summarised in one pass, or are elsewhere and are best so."""
     if not given.is_lazy:
         return not given.is_rereadable
-    if options.svd_solver != "auto" or (options.precision or FLOAT64) != FLOAT64:
-        return False
-    rows, columns = given.shape
-    few = isinstance(options.n_components, int) and 16 * options.n_components < columns
-    return not (columns > rows or (columns > _WIDEST_SUMMARY and (few or rows == math.inf)))
+    problem = Problem(*given.shape, options.n_components, costs=ChunkedCosts())
+    problem = problem._replace(svd_solver=options.svd_solver, precision=options.precision)
+    return choose(problem) == "stream"
 
 
 def read_stream(given: Input, options: Options, sample_weight: Any, device: str | None) -> Stream:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import column_norms, descending_eigh, host
-from ..backends.base import EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
+from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from ..matrix.columns import grain
@@ -56,7 +56,7 @@ def _summarise(matrix: CentredMatrix, accuracy: float | None) -> Summary:
     rows, columns = matrix.shape
     if rows < 2 * columns:  # so few rows are their own best factor
         return _summary(matrix, matrix.backend.settle(matrix.materialise(FLOAT64)))
-    gram = matrix.gram(FLOAT64)
+    gram = matrix.gram(DOUBLE)
     if (noise := _harmless_noise(matrix, gram, accuracy)) is None:
         return _rotated_factor(matrix, gram)
     summary = _summary(matrix, gram.matrix)._replace(noise=noise, factored=False)
@@ -134,7 +134,7 @@ def _rotated_factor(matrix: CentredMatrix, gram: Gram) -> Summary:
     values, axes = descending_eigh(gram.scaled(inverse).matrix)
     sigma, placed = np.sqrt(np.maximum(values, 0.0)), backend.asarray(inverse)[:, None]
     rotated, root = rotated_root(
-        lambda basis: matrix.gram(FLOAT64, basis * placed), sigma, axes.T, EPS[FLOAT64]
+        lambda basis: matrix.gram(DOUBLE, basis * placed), sigma, axes.T, EPS[FLOAT64]
     )
     norms = backend.asarray(sigma[0] * np.sqrt(matrix.columns.scatter))
     return _summary(matrix, (backend.asarray(root) @ axes.T) * norms)._replace(drift=rotated.shared)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends import CPU, backend_among, backend_of
 from ..backends.algebra import square_root, stirred
-from ..backends.base import EPS, FLOAT64, Array, Shift, Vector
+from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Shift, Vector
 from ..matrix.columns import check_range
 from ..matrix.gram import norm_bounds, root_misses
 
@@ -70,7 +70,7 @@ class Summary(NamedTuple):
             return self
         backend = backend_of(self.matrix)
         with backend.active():  # once stirred, the sums round independently
-            gram, _ = backend.tile(stirred(self.matrix), Shift(), FLOAT64).gram()
+            gram, _ = backend.tile(stirred(self.matrix), Shift(), FLOAT64).gram(DOUBLE)
             matrix = backend.settle(gram)
         return self._replace(matrix=matrix, noise=self.noise + 2 * self.scatter, factored=False)
 

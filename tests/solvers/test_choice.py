@@ -5,22 +5,26 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gpupca
 from benchmarks import routes
 from gpupca.backends import CPU
+from gpupca.backends.base import FLOAT32, FLOAT64
+from gpupca.backends.cuda.rates import RATES as GPU
 from gpupca.solvers.choice import Problem, choose, iteration_budget
+from gpupca.sources.costs import ChunkedCosts, Costs, SparseCosts
 
 
 def sparse(rows, columns, count, density, **others):
-    entries = int(rows * columns * density)
-    return Problem(rows, columns, count, kind="sparse", entries=entries, **others)
+    costs = SparseCosts(entries=int(rows * columns * density))
+    return Problem(rows, columns, count, costs=costs, **others)
 
 
 @pytest.mark.parametrize(
     ("problem", "route"),
     [
-        (Problem(150, 4, 2), "gram"),
+        (Problem(150, 4, 2), "svd"),
         (Problem(1_000_000, 128, 32), "gram"),
         (Problem(100_000, 768, 128), "gram"),
         (Problem(20_000, 2048, 64), "gram"),
@@ -30,22 +34,45 @@ def sparse(rows, columns, count, density, **others):
         (Problem(8000, 12_000, 20, double=True), "randomized"),
         (Problem(12_000, 8000, 2000), "gram"),
         (Problem(12_000, 8000, None), "gram"),
-        (Problem(2_000_000, 1024, 128, gpu=True), "gram"),
-        (Problem(100_000, 50_000, 20, gpu=True), "randomized"),
+        (Problem(2_000_000, 1024, 128, rates=GPU), "gram"),
+        (Problem(100_000, 50_000, 20, rates=GPU), "randomized"),
         (sparse(100_000, 2000, 50, 0.06), "gram"),
         (sparse(1_000_000, 2000, 50, 0.001), "gram"),
         (sparse(40_000, 60_000, 10, 2e-4), "randomized"),
-        (sparse(1_000_000, 100_000, 50, 1e-3, gpu=True), "randomized"),
+        (sparse(1_000_000, 100_000, 50, 1e-3, rates=GPU), "randomized"),
     ],
 )
 def test_clear_cases(problem, route):
     assert choose(problem) == route
 
 
+@pytest.mark.filterwarnings("ignore::gpupca.AccuracyWarning")
+@pytest.mark.parametrize("shape", [(150, 4), (6, 30), (64, 60), (400, 200), (60, 200)])
+@pytest.mark.parametrize("form", ["dense", "sparse", "dask"])
+def test_it_names_the_route_that_fit_takes(shape, form):
+    values = np.random.default_rng(0).standard_normal(shape) * 0.98 ** np.arange(shape[1])
+    methods = [(k, "auto", None) for k in (2, None, 0.9)] + [(2, "auto", FLOAT32)]
+    methods += [(2, solver, None) for solver in ("randomized", "covariance_eigh", "full")]
+    for dtype, (k, solver, precision) in itertools.product([FLOAT32, FLOAT64], methods):
+        X, costs = values.astype(dtype), Costs()
+        if form == "sparse":
+            X, costs = scipy.sparse.csr_array(X), SparseCosts(entries=X.size)
+        elif form == "dask":
+            X, costs = pytest.importorskip("dask.array").from_array(X, -1), ChunkedCosts()
+        problem = Problem(*shape, k, dtype == FLOAT64, solver, precision, costs=costs)
+        model = gpupca.fit(X, k, svd_solver=solver, precision=str(precision or "auto"))
+        assert model.report.solver.startswith(choose(problem)), problem
+
+
+def test_it_names_the_gram_for_tiny_weighted_data():
+    model = gpupca.fit(np.vander(np.arange(1.0, 9), 3)[:, :2], 1, sample_weight=np.arange(1, 9))
+    assert model.report.solver == choose(Problem(8, 2, 1, double=True, weighted=True)) == "gram"
+
+
 def test_data_streamed_to_the_gpu_is_read_as_few_times_as_possible():
-    resident = Problem(500_000, 10_000, 10, gpu=True)
+    resident = Problem(500_000, 10_000, 10, rates=GPU)
     assert choose(resident) == "randomized"
-    assert choose(resident._replace(streamed=True)) == "gram"
+    assert choose(resident._replace(costs=Costs(streamed=True))) == "gram"
 
 
 def test_a_gram_that_does_not_fit_is_neither_chosen_nor_fallen_back_on():
@@ -57,9 +84,11 @@ def test_a_gram_that_does_not_fit_is_neither_chosen_nor_fallen_back_on():
 
 
 def test_fewer_components_never_turn_iteration_into_the_direct_route():
-    for rows, columns, gpu in itertools.product([500, 4000, 30_000], [500, 4000, 30_000], [0, 1]):
+    for rows, columns, rates in itertools.product(
+        [500, 4000, 30_000], [500, 4000, 30_000], [CPU.rates, GPU]
+    ):
         counts = [1, 12, 28, 60, 110, 450]
-        iterates = [choose(Problem(rows, columns, k, gpu=gpu)) == "randomized" for k in counts]
+        iterates = [choose(Problem(rows, columns, k, rates=rates)) == "randomized" for k in counts]
         assert iterates == sorted(iterates, reverse=True)
 
 

@@ -139,7 +139,7 @@ def test_slow_convergence_gives_way_to_the_direct_route_early(monkeypatch):
 
 def test_with_no_other_route_an_unfinished_iteration_warns(monkeypatch):
     monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda *_: math.inf)
-    monkeypatch.setattr(krylov, "_MOST_PASSES", 6)
+    monkeypatch.setattr(krylov, "MOST_PASSES", 6)
     sigma = INDEX**-0.1
     with pytest.warns(gpupca.AccuracyWarning):
         model = iterate(with_singular_values(sigma))

@@ -151,7 +151,7 @@ def test_read_only_arrays_are_enough(solver):
 def test_busy_and_rare_columns_are_multiplied_apart_on_several_threads(wide, dtype):
     X = counts(5000, 300, dtype)
     X.data *= np.random.default_rng(0).standard_normal(X.nnz)  # so that float32 is enough
-    busy = busy_columns(np.diff(X.tocsc().indptr), X.shape[0], dtype == "float64")
+    busy = busy_columns(np.diff(X.tocsc().indptr), X.shape[0], np.dtype(dtype))
     assert 0 < busy.sum() < len(busy)
     X = X.T if wide else X
     model = gpupca.fit(X, 40)

@@ -9,7 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
+from ..base import (
+    DOUBLE,
+    FLOAT32,
+    FLOAT64,
+    Arithmetic,
+    Array,
+    Backend,
+    DType,
+    Rates,
+    Shift,
+    Sweep,
+    T,
+    Tile,
+    cut,
+    spans,
+)
 from ..libraries import is_instance
 from .memory import free_host_bytes
 from .plan import divide
@@ -23,6 +38,19 @@ class CpuBackend(Backend):
     is_synchronous = True
     batch_values = 2**22
     large_order = 384
+    # Of a few AVX2 cores. Only the ratios count, and benchmarks/routes.py checks those. `transfer`
+    # is put so low that data on a GPU is fetched as few times as can be.
+    rates = Rates(
+        float32=2e11,
+        float64=1e11,
+        gram_pair=1.2,
+        read=8e9,
+        transfer=1e8,
+        reload=2e8,
+        host=2e11,
+        wait=0.0,
+        has_sparse_gram=True,
+    )
 
     def active(self) -> AbstractContextManager[Any]:
         return np.errstate(all="ignore")  # overflow and NaN are found in the results, and named
@@ -45,8 +73,8 @@ class CpuBackend(Backend):
     def publish(self, array: Array) -> Array:
         return array
 
-    def float32_speedup(self, order: int) -> float:
-        return 2.0
+    def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
+        return Arithmetic("float32", FLOAT32, self.rates.float32 / self.rates.float64), DOUBLE
 
     def settle(self, square: Array) -> Array:
         return square

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ..base import FLOAT64, Array, DType, Shift, Sweep, T, Tile, Vector, spans
+from ..base import Array, DType, Shift, Sweep, T, Tile, Vector, spans
 from ..sparse import SparseMatrix
 from .backend import CPU
 from .sparse_costs import busy_columns
@@ -23,8 +23,6 @@ _SUM_VALUES = 2**25  # in all workers' sums together
 
 
 class HostSparse(SparseMatrix):
-    has_gram = True
-
     @classmethod
     def of(cls, matrix: Any) -> Self:
         """Any SciPy sparse array or matrix. Tidy compressed rows are borrowed, not copied."""
@@ -70,7 +68,7 @@ class HostSparse(SparseMatrix):
     def gram(self, precision: DType) -> Array:
         """Dense tiles of the busy columns go to BLAS, in `precision`. The others stay sparse."""
         columns = self.transposed
-        is_busy = busy_columns(np.diff(columns.indptr), self.shape[0], precision == FLOAT64)
+        is_busy = busy_columns(np.diff(columns.indptr), self.shape[0], precision)
         busy, rare = np.flatnonzero(is_busy), np.flatnonzero(~is_busy)
         if not len(busy):
             return columns._sparse_product(self)

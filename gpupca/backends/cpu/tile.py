@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..base import FLOAT64, Array, DType, Shift, Tile, Vector, is_column_major, result_dtype
+from ..base import (
+    FLOAT64,
+    Arithmetic,
+    Array,
+    DType,
+    Shift,
+    Tile,
+    Vector,
+    is_column_major,
+    result_dtype,
+)
 
 # Sums in the tile's own precision run over this many terms at most, then go on in float64.
 _FOLD = 16
@@ -58,7 +68,7 @@ class HostTile(Tile):
             moments += _pairwise_moments(tile[folded:], rest)
         return moments
 
-    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
+    def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
         tile = self.values()
         moments = self.moments()
         if probes is not None:

@@ -12,10 +12,10 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..base import Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
+from ..base import Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
 from ..cpu.backend import CPU
 from . import memory as cuda_memory
-from .integer import SMALLEST_ORDER
+from .rates import RATES, ladder
 from .staging import staged
 from .tile import DeviceTile, gemm, needs_no_tile
 
@@ -35,6 +35,7 @@ class CudaBackend(Backend):
     is_synchronous = False
     batch_values = 2**24
     large_order = 2048
+    rates = RATES
 
     def __init__(self, index: int) -> None:
         self.name, self._index = f"cuda:{index}", index
@@ -85,10 +86,8 @@ class CudaBackend(Backend):
     def publish(self, array: Array) -> Array:
         return cupy.asarray(array, blocking=True)
 
-    def float32_speedup(self, order: int) -> float:
-        if self.widening_is_free:
-            return 1.7 if order >= SMALLEST_ORDER else 1.0
-        return 16.0 if order > 32 else 1.0  # narrower still, one fused read beats writing a tile
+    def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
+        return ladder(order, self.widening_is_free)
 
     def settle(self, square: Array) -> Array:
         return CPU.asarray(square) if len(square) <= _HOST_ORDER else square

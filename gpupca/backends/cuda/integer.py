@@ -8,8 +8,6 @@ import numpy as np
 from ..base import FLOAT64, Array, Shift, cut, spans
 from . import kernels
 
-# Below this many columns, splitting the digits costs more than multiplying them saves.
-SMALLEST_ORDER = 576
 _ROWS = 2**16  # a sum of this many int8 products fits in an int32
 _VALUES = 2**26
 # From CUDA's library_types.h and cublas_api.h.

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import cupy
 import cupy.cublas
 
-from ..base import FLOAT64, Array, DType, Shift, Sweep, Tile
+from ..base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, Tile
 from . import kernels
-from .integer import SMALLEST_ORDER, integer_gram
+from .integer import integer_gram
+from .rates import FUSED_ORDER
 
 if TYPE_CHECKING:
     from .backend import CudaBackend
@@ -24,7 +25,7 @@ def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
 
 def needs_no_tile(backend: CudaBackend, values: Array, shift: Shift, plan: Sweep) -> bool:
     """Whether the sweep's task can be done without writing a shifted copy of the values."""
-    if plan.only == "gram" and plan.precision != FLOAT64 and values.shape[1] < SMALLEST_ORDER:
+    if isinstance(plan.only, Arithmetic) and plan.precision != FLOAT64 and not plan.only.digits:
         return False
     return plan.only is not None and _is_fused(backend, values, shift, plan.precision)
 
@@ -33,7 +34,7 @@ def _is_fused(backend: CudaBackend, block: Array, shift: Shift, precision: DType
     """Whether the fused kernels, which work in float64, can and should read this block."""
     if block.dtype.name not in kernels.FUSED_TYPES or shift.column_scale is not None:
         return False
-    return backend.widening_is_free or (block.shape[1] <= 32 and precision == FLOAT64)
+    return backend.widening_is_free or (block.shape[1] <= FUSED_ORDER and precision == FLOAT64)
 
 
 class DeviceTile(Tile):
@@ -52,10 +53,11 @@ class DeviceTile(Tile):
     def moments(self) -> Array:
         return self._prepare(None, moments=True)[1]
 
-    def gram(self, probes: Array | None = None) -> tuple[Array, Array]:
+    def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
         backend, wide = self._backend, self._precision == FLOAT64
-        if self._fused and not wide and self._block.shape[1] >= SMALLEST_ORDER:
-            gram, moments = integer_gram(self._block, self._shift, backend.multiprocessors)
+        if arithmetic.digits:
+            operands = (self._block, self._shift) if self._fused else (self.values(), Shift())
+            gram, moments = integer_gram(*operands, backend.multiprocessors)
             if probes is None:
                 return gram, moments
             return gram, cupy.concatenate([moments, probes.T @ gram])  # its products are exact

@@ -1,45 +1,45 @@
-"""Guess whether a float32 Gram will meet the contract. A wrong guess costs time, never accuracy."""
+"""Guess whether a cheap Gram will meet the contract. A wrong guess costs time, never accuracy."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ...backends import CPU
-from ...backends.base import EPS, FLOAT32, Array, Vector
-from ...backends.cpu.sparse_costs import FLOAT32_DENSITY
+from ...backends.base import EPS, Arithmetic, Array, Vector
 from ...backends.cpu.threads import blas_threads
 from ...matrix.centred import CentredMatrix
 from ..spectrum import Request
 
 _TRIVIAL_WORK = 4e6  # multiplications, below which float64 costs less than guessing
-_SAMPLE_VALUES = 2**20
-_VERY_LONG = 1024  # rows for each column, from which a sample's eigenvalues cost 3% of the pass
+_LEAST_ORDER = 32  # fewer columns take as long, since reading them is the cost
+_FREE_SPEEDUP = 8  # beyond it, a wasted pass is little beside the one that follows
+_SAMPLE_VALUES, _SAMPLED_ORDER = 2**20, 256
+# Rows for each column. From the last, a sample's eigenvalues cost 3% of the pass.
+_FAIRLY_LONG, _LONG, _VERY_LONG = 8, 32, 1024
 _LEAST_TAIL = 1e-3  # the trace is good to about 2e-6, and the tail's norm must be to 1e-3
 
 
-def float32_may_do(matrix: CentredMatrix, request: Request) -> bool:
-    rows, columns = matrix.shape
-    order, length = min(rows, columns), max(rows, columns)
-    speedup = matrix.backend.float32_speedup(order)
-    if request.contract.relative < 8 * EPS[FLOAT32] or speedup <= 1:
+def may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> bool:
+    (rows, columns), (order, length) = matrix.shape, sorted(matrix.shape)
+    if not request.is_within_reach(arithmetic.precision) or arithmetic.speedup <= 1:
         return False
     if request.n_components == "mle":
         return False  # it weighs the values that it drops too, whose errors nobody checks
-    if matrix.source.entries < FLOAT32_DENSITY * rows * columns:
+    if not matrix.source.costs.float32_gram_pays(rows * columns):
         return False
-    if length * order * max(order, 32) < _TRIVIAL_WORK:
+    if length * order * max(order, _LEAST_ORDER) < _TRIVIAL_WORK:
         return False
-    if speedup > 8:
-        return True  # a wasted pass is little beside the one that follows
-    k, is_long = request.count, length >= 32 * order
-    if k is None or (4 * k <= order and (order > 256 or not is_long)):
+    if arithmetic.speedup > _FREE_SPEEDUP:
         return True
-    if columns > rows or not (is_long or (length >= 8 * order and 2 * k <= order)):
+    k, is_long = request.count, length >= _LONG * order
+    if k is None or (4 * k <= order and (order > _SAMPLED_ORDER or not is_long)):
+        return True
+    if columns > rows or not (is_long or (length >= _FAIRLY_LONG * order and 2 * k <= order)):
         return False  # a sample would cost a good part of the pass
     # The estimate is about 3ε over the kth eigenvalue, which a sample puts a little low.
-    needed = 2.5 * EPS[FLOAT32] / request.contract.relative
+    needed = 2.5 * EPS[arithmetic.precision] / request.contract.relative
     with blas_threads().single():  # BLAS's threads would spin on into the pass
-        count = min(rows // 32, 8 * columns, _SAMPLE_VALUES // columns)
+        count = min(rows // _LONG, _FAIRLY_LONG * columns, _SAMPLE_VALUES // columns)
         sample = matrix.sample(max(count, 2 * columns) + 64)
         if not _has_eigenvalues(sample, k, needed, is_long):
             return False

@@ -8,25 +8,30 @@ from ...backends.base import FLOAT32
 from ...matrix.centred import CentredMatrix
 from ...matrix.sample import FEW_ROWS
 from ..estimate import data_svd_error
+from ..problem import Problem
 from ..spectrum import Request, Spectrum
 
-_MOST_WORK = 20_000
-_LARGEST_SQUARE = 1024
+# Where the SVD and the Gram were level on a CPU. Reading a value costs as much as four columns do.
+_MOST_WORK, _READING = 20_000, 4
+_LARGEST_SQUARE, _NEARLY_SQUARE = 1024, 1.1
+_GRAM_TOL = 1e-9  # a Gram does not give a square matrix's last σ more closely than this
+
+
+def suits(problem: Problem) -> bool:
+    is_plain = problem.costs.is_at_hand and not problem.weighted and not problem.rates.wait
+    if not is_plain or problem.precision is FLOAT32:
+        return False
+    order, length = sorted((problem.rows, problem.columns))
+    if length * order * (order + _READING) <= _MOST_WORK:
+        return True
+    is_strict = problem.double if problem.tol is None else problem.tol < _GRAM_TOL
+    is_square = length <= min(_NEARLY_SQUARE * order, _LARGEST_SQUARE)
+    return is_strict and is_square and problem.k in (None, order)
 
 
 def solve(matrix: CentredMatrix, request: Request) -> Spectrum | None:
-    """None if the matrix is neither, or needs the care of the general passes."""
-    rows, columns = matrix.shape
-    is_tiny = rows * columns * (request.limit + 4) <= _MOST_WORK
-    if matrix.backend is not CPU or not (is_tiny or _would_rotate(matrix, request)):
-        return None
-    if request.precision is FLOAT32 or (values := matrix.at_once()) is None:
+    """None if the values need the care of the general passes."""
+    if (values := matrix.at_once()) is None:
         return None
     sigma, directions = CPU.svd(values)[1:] if max(matrix.shape) <= FEW_ROWS else right_svd(values)
     return request.select(sigma, directions, data_svd_error(sigma))._replace(solver="svd")
-
-
-def _would_rotate(matrix: CentredMatrix, request: Request) -> bool:
-    """A square matrix's last σ is too small for a Gram to give to float64's contract."""
-    is_whole = request.count == request.limit and request.contract.relative < 1e-9
-    return is_whole and max(matrix.shape) <= min(1.1 * request.limit, _LARGEST_SQUARE)

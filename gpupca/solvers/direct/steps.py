@@ -1,6 +1,6 @@
 """The default solver: the cheapest Gram matrix whose own error estimate meets the contract.
 
-1. The Gram in float32, for float32 data.
+1. The Gram in each cheaper arithmetic of the backend's ladder, for float32 data.
 2. The Gram in float64.
 3. The Gram of the data rotated by the directions found so far. Its columns are nearly orthogonal,
    so squaring them no longer hides the small ones.
@@ -11,22 +11,44 @@ Wide data takes the same steps on the Gram of its rows.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from ...backends import backend_of
 from ...backends.algebra import orthonormal
-from ...backends.base import EPS, FLOAT32, FLOAT64, DType
+from ...backends.base import EPS, FLOAT32, FLOAT64, Arithmetic
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
 from ...matrix.gram import Gram
-from ..choice import gram_bytes
 from ..estimate import rotation_error
+from ..iteration.krylov import block_width
+from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import with_measured_tail
 from .eigen import decompose, factor_spectrum
-from .predict import float32_may_do
+from .predict import may_do
 from .rotation import rotated_root
 
 _MOST_ROTATIONS = 3
+# Fitted to benchmarks/routes.py. Operations for each entry of the Gram: to find all eigenpairs, for
+# each unit of its order; or the leading ones, in all and for each vector of the block.
+_EIGH, _LEADING, _LEADING_VECTOR = 40, 6000, 120
+_LEADING_IN_FLOAT64 = 1.5  # times as many, for its contract
+_WAITS = 20
+
+
+def cost(problem: Problem) -> float:
+    """The seconds for one Gram and its eigenpairs."""
+    order, rates = problem.order, problem.rates
+    forming = problem.costs.gram(max(problem.rows, problem.columns), order, problem.dtype, rates)
+    leading: float = _LEADING + _LEADING_VECTOR * block_width(problem.needed, problem.costs)
+    if problem.dtype == FLOAT64:
+        leading *= _LEADING_IN_FLOAT64
+    return forming + order**2 * min(_EIGH * order, leading) / rates.float32 + _WAITS * rates.wait
+
+
+def gram_bytes(order: int) -> int:
+    """The eigensolver and we hold five float64 copies between us."""
+    return 40 * order**2
 
 
 def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
@@ -38,18 +60,18 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
         f"An exact fit of this many components of a {rows:,} × {columns:,} matrix",
         "Ask for a small count as n_components, which needs far less.",
     )
-    found, precision, rotated = _steps(matrix.row_gram if wide else matrix.gram, matrix, request)
+    found, arithmetic, rotated = _steps(matrix.row_gram if wide else matrix.gram, matrix, request)
     directions = found.directions
     if wide:  # QR, not division by σ, since centring leaves a zero σ
         kept = directions[: len(found.errors)].T
-        directions = orthonormal(matrix.transposed_product(kept, precision)).T
+        directions = orthonormal(matrix.transposed_product(kept, arithmetic.precision)).T
     name = ("row_gram" if wide else "gram") + ("_rotated" if rotated else "")
-    return found._replace(directions=directions, solver=name, precision=precision)
+    return found._replace(directions=directions, solver=name, precision=arithmetic.name)
 
 
 def _steps(
     form: Callable[..., Gram], matrix: CentredMatrix, request: Request
-) -> tuple[Spectrum, DType, bool]:
+) -> tuple[Spectrum, Arithmetic, bool]:
     contract = request.contract
 
     def solved(gram: Gram) -> Spectrum:
@@ -59,27 +81,29 @@ def _steps(
             return found
         return with_measured_tail(found, matrix, contract, found.directions[:k].T)
 
-    if request.precision is None and float32_may_do(matrix, request):
-        try:
-            found = solved(form(FLOAT32))
-            if found.meets(contract) and _is_resolved(found, request):
-                return found, FLOAT32, False
-        except RangeError:
-            pass  # float64 has room for the square of any float32
+    ladder = matrix.backend.arithmetics(request.limit, matrix.source.dtype)
+    *cheaper, arithmetic = (
+        rung for rung in ladder if (request.precision or rung.precision) == rung.precision
+    )
+    for rung in cheaper:
+        if may_do(rung, matrix, request):
+            with suppress(RangeError):  # float64 has room for the square of any float32
+                found = solved(form(rung))
+                if found.meets(contract) and _is_resolved(found, request):
+                    return found, rung, False
 
-    precision = request.precision or FLOAT64
-    gram = form(precision)
+    gram = form(arithmetic)
     found = solved(gram)
     if found.meets(contract):
-        return found, precision, False
+        return found, arithmetic, False
     if not found.is_whole:
         found = decompose(gram._replace(measure=None), request, whole=True)
     for turn in range(_MOST_ROTATIONS):
-        before, found = found, _rotate(form, found, gram, precision, request, probed=turn > 0)
-        is_stuck = (turn or precision == FLOAT32) and _worst(found) > _worst(before) / 2
+        before, found = found, _rotate(form, found, gram, arithmetic, request, probed=turn > 0)
+        is_stuck = (turn or arithmetic.precision == FLOAT32) and _worst(found) > _worst(before) / 2
         if found.meets(contract) or is_stuck:
             break
-    return found, precision, True
+    return found, arithmetic, True
 
 
 def _worst(found: Spectrum) -> float:
@@ -90,15 +114,15 @@ def _rotate(
     form: Callable[..., Gram],
     found: Spectrum,
     gram: Gram,
-    precision: DType,
+    arithmetic: Arithmetic,
     request: Request,
     probed: bool,
 ) -> Spectrum:
-    largest = float(found.singular_values[0]) or 1.0
-    rotated = rotated_root(lambda basis: form(precision, basis, probed), *found[:2], EPS[precision])
+    largest, epsilon = float(found.singular_values[0]) or 1.0, EPS[arithmetic.precision]
+    rotated = rotated_root(lambda basis: form(arithmetic, basis, probed), *found[:2], epsilon)
     sigma, turned, errors = factor_spectrum(*rotated)
     directions = backend_of(found.directions).asarray(turned) @ found.directions
-    errors += rotation_error(directions, gram.squares / largest / largest, EPS[precision])
+    errors += rotation_error(directions, gram.squares / largest / largest, epsilon)
     return request.select(sigma, directions, errors).times(largest)
 
 

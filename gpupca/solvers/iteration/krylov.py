@@ -12,25 +12,47 @@ from ...backends.base import EPS, FLOAT32, FLOAT64, DType, Vector
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
 from ...matrix.gram import LIKE_TERMS_DRIFT
+from ...sources.costs import Costs
 from .. import estimate
+from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import tail_by_trace, with_measured_tail
 from .basis import Bidiagonalisation, Ritz
 from .stopping import is_hopeless
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
-_MOST_PASSES = 10_000  # after which, with no other route, the answer comes with its large errors
+MOST_PASSES = 10_000  # after which, with no other route, the answer comes with its large errors
 # A direction is off by at most residual/gap, and the contract allows it 10 allowances/gap.
 _DIRECTION_ALLOWANCES = 8
+# To converge when σᵢ goes as 1/√i, to each precision's contract.
+_TYPICAL_PASSES = {FLOAT32: 16, FLOAT64: 25}
+# Fitted to benchmarks/routes.py. Operations in each pass: for each entry of the bases' new blocks,
+# in all and for each vector; then on the host, for the small SVD and the interpreter.
+_BASIS_ENTRY, _BASIS_VECTOR = 2000, 60
+_SVD_CUBE, _SVD_SQUARE, _INTERPRETER = 2500, 200_000, 1e8
+_WAITS = 4
 
 
-def block_width(k: int, sparse: bool = False) -> int:
-    """Wider than k, so that a repeated σ is found as often as it occurs.
+def suits(problem: Problem) -> bool:
+    return block_count(problem.order, block_width(problem.needed, problem.costs)) > 0
 
-    BLAS multiplies 8 columns at a time, so rounding up to that costs dense data nothing.
-    """
-    multiple = 4 if sparse else 8
-    return -(-(k + max(4, k // 8)) // multiple) * multiple
+
+def typical_passes(problem: Problem) -> float:
+    return _TYPICAL_PASSES[problem.dtype] * problem.costs.pass_factor
+
+
+def pass_cost(problem: Problem) -> float:
+    """In seconds."""
+    width, rates = block_width(problem.needed, problem.costs), problem.rates
+    product = problem.costs.product(problem.rows * problem.columns, width, problem.dtype, rates)
+    bases = (problem.rows + problem.columns) * width * (_BASIS_ENTRY + _BASIS_VECTOR * width)
+    on_host = _SVD_CUBE * width**3 + _SVD_SQUARE * width**2 + _INTERPRETER
+    return product + bases / rates.float32 + on_host / rates.host + _WAITS * rates.wait
+
+
+def block_width(k: int, costs: Costs) -> int:
+    """Wider than k, so that a repeated σ is found as often as it occurs."""
+    return math.ceil((k + max(4, k // 8)) / costs.width_step) * costs.width_step
 
 
 def block_count(order: int, width: int) -> int:
@@ -43,9 +65,8 @@ def block_count(order: int, width: int) -> int:
 def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | None:
     """The leading components, or None if the direct route, worth `budget` passes, is better."""
     assert request.count is not None
-    width = block_width(request.count, matrix.source.kind == "sparse")
-    if not (blocks := block_count(request.limit, width)):
-        return None
+    width = block_width(request.count, matrix.source.costs)
+    blocks = block_count(request.limit, width)
     size = 8 * (1.5 * blocks + 4) * width * sum(matrix.shape)
     matrix.backend.require(size, f"Iterating for {request.count} components", "Ask for fewer.")
     rng = np.random.default_rng(request.seed)
@@ -76,7 +97,7 @@ def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | 
 def _precisions(matrix: CentredMatrix, request: Request) -> list[DType]:
     if request.precision is not None:
         return [request.precision]
-    narrow = request.contract.relative >= 8 * EPS[FLOAT32] and matrix.source.kind != "sparse"
+    narrow = request.is_within_reach(FLOAT32) and matrix.source.costs.has_float32_products
     return [FLOAT32, FLOAT64] if narrow else [FLOAT64]
 
 
@@ -93,12 +114,13 @@ def _iterate(
         ritz = space.step()
         allowance = np.maximum(request.goal(ritz.sigma)[:k] / 2, 1e-300)
         # float32 products cannot resolve a residual below their own rounding.
-        unsettled = ritz.residuals[:k] > (precision == FLOAT32) * EPS[FLOAT32] * ritz.sigma[0]
+        resolution = EPS[FLOAT32] * ritz.sigma[0] if precision == FLOAT32 else 0.0
+        unsettled = ritz.residuals[:k] > resolution
         excess = _errors(ritz, request)[:k] / allowance
         is_done = not (excess[unsettled] > 1).any()
         if is_done and _leaves_the_tail(ritz, unsettled, matrix, request):
             return ritz
-        if matrix.passes >= _MOST_PASSES:
+        if matrix.passes >= MOST_PASSES:
             return ritz
         shortfalls.append(math.log((ritz.residuals[:k] / allowance).max()))
         if is_hopeless(shortfalls, budget):
@@ -153,4 +175,6 @@ def _finish(
     order = np.argsort(-sigma, kind="stable")
     directions = right.T[matrix.backend.asarray(order)]
     tail = tail_by_trace(matrix, request, sigma, doubt)
-    return Spectrum(sigma[order], directions, errors[order], tail, leak, "randomized", precision)
+    return Spectrum(
+        sigma[order], directions, errors[order], tail, leak, "randomized", precision.name
+    )

@@ -18,6 +18,7 @@ from ...backends.cpu.threads import blas_threads
 from ...matrix.centred import CentredMatrix
 from .. import estimate
 from ..estimate import root_error
+from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import tail_by_trace
 from .stopping import is_hopeless
@@ -27,10 +28,27 @@ _MOST_PASSES = 4000
 # Three close values may hide a fifth that the block has no room for. It would leave a residual as
 # large as their spread, times an overlap that is under 1/100 for one start in 10,000 at worst.
 _RESOLUTION = 100
+# Fitted to benchmarks/routes.py. A narrow product is this much slower for each vector. Then, in
+# operations: for each entry of a block, for each of the basis and each vector, and for a pass.
+_NARROWNESS, _BLOCK_ENTRY, _BASIS_ENTRY, _INTERPRETER = 1.3, 600, 20, 7e7
 
 
 class NeedsWideBlockError(Exception):
     """Narrow blocks cannot settle this spectrum."""
+
+
+def pass_cost(problem: Problem) -> float:
+    """In seconds."""
+    rows, columns, rates = problem.rows, problem.columns, problem.rates
+    product = _NARROWNESS * problem.costs.product(rows * columns, WIDTH, FLOAT64, rates)
+    basis = problem.order * basis_size(problem.needed)
+    operations = WIDTH * (_BLOCK_ENTRY * (rows + columns) + _BASIS_ENTRY * basis) + _INTERPRETER
+    return product + operations / rates.float32
+
+
+def pass_factor(problem: Problem) -> float:
+    """Its passes over a wide block's. Counts often end in a flat spectrum, so this errs high."""
+    return 1.2 + problem.needed / 9
 
 
 def basis_size(k: int) -> int:
@@ -46,7 +64,8 @@ def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | 
     size = 12 * room * order + 24 * k * matrix.shape[1]
     matrix.backend.require(size, f"Iterating for {k} components", "Ask for fewer.")
     unit = matrix.columns.unit()
-    first, second = (matrix.product, matrix.transposed_product)[:: -1 if wide else 1]
+    first = matrix.transposed_product if wide else matrix.product
+    second = matrix.product if wide else matrix.transposed_product
 
     def times_gram(block: Vector) -> Vector:
         image: Vector = second(first(block / unit, FLOAT64) / unit, FLOAT64)

@@ -39,4 +39,4 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
     pairs = Eigenpairs(values, directions, eigensolver_error(gram.matrix, values, directions))
     found = assess(gram, gram_error(gram, values, directions), pairs, request).times(unit)
     kept = directions[: len(found.errors)]
-    return found._replace(directions=kept, solver="covariance_eigh", precision=precision)
+    return found._replace(directions=kept, solver="covariance_eigh", precision=precision.name)

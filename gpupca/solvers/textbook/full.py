@@ -29,4 +29,4 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
     errors = textbook_svd_error(sigma, norm(matrix.columns.squares() ** 0.5), EPS[precision])
     found = request.select(sigma, directions, errors)
     kept = directions[: len(found.errors)]
-    return found._replace(directions=kept, solver="full", precision=precision)
+    return found._replace(directions=kept, solver="full", precision=precision.name)

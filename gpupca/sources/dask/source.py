@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from ...backends import CPU, backend_named
 from ...backends.algebra import host
-from ...backends.base import Array, DType, Shift, Vector
+from ...backends.base import Arithmetic, Array, DType, Shift, Vector
 from ..base import Fault, Rotation, Source, Sums
+from ..costs import ChunkedCosts
 from ..inputs import Reading
 from . import chunks
 from .chunks import Node, task
@@ -36,10 +37,10 @@ class _Grid:
 class DaskSource(Source):
     """The client holds only what has a short side: operands, and the sums of the tasks' results."""
 
-    kind = "dask"
+    costs = ChunkedCosts()
 
     def __init__(self, X: Any, like: Source, reading: Reading) -> None:
-        self.shape, self.dtype, self.entries = X.shape, X.dtype, int(X.size)
+        self.shape, self.dtype = X.shape, X.dtype
         self.home, self.backend = like.home, backend_named(reading.device, like.home)
         self._X, self._grid, self._progress = X, _Grid(X), reading.progress
         self._reading = reading._replace(progress=False)  # for a chunk
@@ -66,12 +67,12 @@ class DaskSource(Source):
     def gram(
         self,
         shift: Shift,
-        precision: DType,
+        arithmetic: Arithmetic,
         axis: int,
         turn: Rotation | None,
         probes: Vector | None,
     ) -> Sums:
-        rest = precision, axis, turn and turn._replace(basis=host(turn.basis)), probes
+        rest = arithmetic, axis, turn and turn._replace(basis=host(turn.basis)), probes
         sums, squares, gram, *images = self._over_lines("gram", shift, axis, lambda _: rest)
         return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)), *images)
 

@@ -1,0 +1,72 @@
+"""What each kind of source tells the solvers: the seconds that its passes take, and what pays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..backends.base import DType, Rates
+from ..backends.cpu.sparse_costs import FLOAT32_DENSITY, PRODUCT_ENTRY, TRANSPOSED_ENTRY, gram_cost
+
+_GRAM_READS = 3  # a Gram's tile is read, written shifted, and read again
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Of a dense array. `streamed` if each pass copies it from another device."""
+
+    streamed: bool = False
+    is_at_hand = True  # its rows can be taken all at once, for next to nothing
+    is_rebuilt = False  # each pass loads or computes it again, and whole columns take a shuffle
+    keeps_zeros = False  # so subtracting a pivot fills a column in
+    has_float32_products = True
+    width_step = 8  # BLAS multiplies this many columns at a time, so rounding up to it is free
+    pass_factor = 1.0  # iteration takes this many times the usual passes
+
+    def read(self, precision: DType, rates: Rates) -> float:
+        """For each value."""
+        return precision.itemsize / (rates.transfer if self.streamed else rates.read)
+
+    def product(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        """Of all `size` values with `width` vectors."""
+        return size * (2 * width / rates.of(precision) + self.read(precision, rates))
+
+    def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
+        multiplying = rates.gram_pair * order / rates.of(precision)
+        return length * order * (multiplying + _GRAM_READS * self.read(precision, rates))
+
+    def float32_gram_pays(self, size: float) -> bool:
+        return True
+
+    def narrow_blocks_pay(self, rates: Rates) -> bool:
+        return False  # a product of few vectors takes as long as reading the values
+
+
+class ChunkedCosts(Costs):
+    is_at_hand, is_rebuilt = False, True
+
+    def read(self, precision: DType, rates: Rates) -> float:
+        return 1 / rates.reload
+
+
+@dataclass(frozen=True)
+class SparseCosts(Costs):
+    entries: int = 0
+    is_at_hand, keeps_zeros, has_float32_products = False, True, False
+    width_step = 4
+    pass_factor = 1.5  # its block is narrower, and counts have flatter spectra
+
+    def product(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        return self.entries * width * PRODUCT_ENTRY / rates.float32
+
+    def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
+        if not rates.has_sparse_gram:
+            return super().gram(length, order, precision, rates)
+        all_sparse = gram_cost(length, 0, self.entries, precision)
+        forming: float = min(all_sparse, gram_cost(length, order, 0, precision))
+        return (forming + TRANSPOSED_ENTRY * self.entries) / rates.float32
+
+    def float32_gram_pays(self, size: float) -> bool:
+        return self.entries >= FLOAT32_DENSITY * size
+
+    def narrow_blocks_pay(self, rates: Rates) -> bool:
+        return not rates.wait  # they take many more passes, each of which would wait
