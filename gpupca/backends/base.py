@@ -117,6 +117,7 @@ class Backend(ABC):
     name: str  # "cpu" or "cuda:N"
     xp: Any
     rates: Rates
+    batch_rows = 2**17  # the most that a stream gathers into one block
     library: str  # the name of `xp`
     is_synchronous: bool  # results are ready when a call returns, so looking at them costs no wait
     batch_values: int  # so many are worth gathering before their Gram is formed

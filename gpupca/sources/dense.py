@@ -16,7 +16,7 @@ from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, T, 
 from .base import Fault, Rotation, Source, Sums
 from .costs import Costs
 from .inputs import Input, Reading, check_dtype, check_shape
-from .masks import MaskedError, unwrap_unmasked
+from .masks import unwrap_unmasked
 from .progress import Progress
 from .sums import add_into, pairwise_sum
 
@@ -35,12 +35,7 @@ class DenseInput(Input):
 
 def read_array(X: Any) -> tuple[Array, str]:
     """A NumPy or CuPy array of real numbers, and the library that it came from."""
-    try:
-        values, library = unwrap_unmasked(X, "X")
-    except MaskedError:
-        raise
-    except ValueError as error:
-        raise ValueError(f"X is not a matrix: give every row the same length. ({error})") from None
+    values, library = unwrap_unmasked(X, "X")
     if values.dtype.kind == "O":
         for place, value in np.ndenumerate(values):
             if isinstance(value, str | bytes):

@@ -23,7 +23,10 @@ def unwrap_unmasked(value: Any, name: str, place: tuple[int, ...] = ()) -> tuple
     elif is_instance(value, "dask.array", "Array"):
         value = value.compute()  # since its `__array__` drops the mask
     _search(value, name, place)
-    array, library = unwrap(value)
+    try:
+        array, library = unwrap(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: give every row the same length. ({error})") from None
     if isinstance(array, np.ndarray):
         if type(array) is not np.ndarray and array.dtype.names is None:
             _refuse(np.ma.getmask(array), name, place)
@@ -54,11 +57,7 @@ def _is_nested(kind: type) -> bool:
 def _refuse(mask: Any, name: str, place: tuple[int, ...]) -> None:
     if mask.any():
         first = (*place, *map(int, np.unravel_index(mask.argmax(), mask.shape)))
-        raise MaskedError(
+        raise ValueError(
             f"{name} has masked entries, first at {first}. Fill them with numpy.ma.filled, "
             "or drop their rows."
         )
-
-
-class MaskedError(ValueError):
-    """Told apart from NumPy's complaint about ragged rows."""

@@ -16,7 +16,6 @@ from ..sources.opening import open_input
 from .batch import summarise
 from .summary import Summary
 
-_MOST_ROWS = 2**17
 # Narrow accumulators come by the hundred, one for each attention head, so their blocks shrink:
 # to 2,000 rows of float32 at 64 features. Sharing one budget would make each one's bits depend on
 # the others.
@@ -32,7 +31,7 @@ def capacity(columns: int, dtype: DType, backend: Backend, factored: bool, kept:
     if kept and columns < _FULL_BLOCK_COLUMNS:
         fewest = _SMALLEST_BYTES // (columns * dtype.itemsize + 16)  # with its weight and grain
         rows = max(rows * columns**4 // _FULL_BLOCK_COLUMNS**4, fewest)
-    return max(min(rows, _MOST_ROWS), 2 * columns if factored else 1024)
+    return min(max(rows, 2 * columns if factored else 1024), backend.batch_rows)
 
 
 class Buffer(NamedTuple):

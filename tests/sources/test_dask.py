@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpupca
 from gpupca.backends.cpu.threads import core_count
-from gpupca.stream import buffer as summary_buffer
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -205,23 +204,33 @@ def test_an_accumulator_takes_a_collection_as_a_batch(rng):
     assert_meets_contract(accumulator.fit(), X)
 
 
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+THREADS_SEEN = set()
+
+
+class Watched:
+    """A chunk that notes the threads of the task that reads it."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        THREADS_SEEN.update({core_count()}, blas_threads())
+        return self.values
+
+
 @pytest.mark.sets_blas_limits
-def test_a_task_keeps_to_one_core(monkeypatch, rng):
-    def blas_threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    def summarise(*arguments):
-        seen.update({core_count()}, blas_threads())
-        return original(*arguments)
-
+def test_a_task_keeps_to_one_core(rng):
     lazy = da.from_array(with_condition(rng, 400, 4, 10), (100, 4))
     model = gpupca.fit(lazy)
-    original, seen = summary_buffer.summarise, set()
-    monkeypatch.setattr(summary_buffer, "summarise", summarise)
+    watched = lazy.map_blocks(Watched, meta=np.empty((0, 4)))
     with threadpool_limits(3, "blas"):
         before = blas_threads()
-        gpupca.fit(lazy)
-        assert seen == {1}
+        gpupca.fit(watched)
+        assert {1} == THREADS_SEEN
         model.transform(lazy).compute()  # where any thread may be first in, and any other last out
         assert blas_threads() == before
         assert core_count() == min(before) > 2

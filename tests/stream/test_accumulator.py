@@ -1,7 +1,9 @@
 """Streams: any batching and any order of merges gives the PCA of all the rows."""
 
 import copy
+import itertools
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -14,8 +16,7 @@ from test_footprint import peak_bytes
 import gpupca
 from gpupca import Accumulator
 from gpupca.backends import to_host
-from gpupca.stream import buffer as summary_buffer
-from gpupca.stream import state as summary_stream
+from gpupca.backends.base import Backend
 
 
 @pytest.fixture
@@ -25,8 +26,8 @@ def rng():
 
 @pytest.fixture
 def short_blocks(monkeypatch):
-    """Blocks of 64 rows, so that a small matrix goes through many merges."""
-    monkeypatch.setattr(summary_stream, "capacity", lambda *_: 64)
+    """Devices that ask for blocks of 64 rows, so that a small matrix goes through many merges."""
+    monkeypatch.setattr(Backend, "batch_rows", 64)
 
 
 def batches(X, length):
@@ -121,7 +122,7 @@ def test_a_pickle_from_a_missing_gpu_fits_on_the_host(rng):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_thousands_of_merges_do_not_pile_up_rounding(monkeypatch, rng, dtype):
-    monkeypatch.setattr(summary_stream, "capacity", lambda *_: 1)
+    monkeypatch.setattr(Backend, "batch_rows", 1)
     block = with_spectrum(rng, 4, 6, np.array([2.0, 1])).astype(dtype) + 3
     model = gpupca.fit(block for _ in range(4500))
     assert_meets_contract(model, np.tile(block, (4500, 1)))
@@ -292,21 +293,33 @@ def test_a_refused_batch_changes_nothing(xp, rng, rows, weight):
 
 
 @pytest.mark.usefixtures("short_blocks")
-@pytest.mark.parametrize("victim", [(summary_stream, "merge"), (summary_buffer.Buffer, "add")])
-def test_an_interrupted_update_changes_nothing(monkeypatch, rng, victim):
+def test_an_update_interrupted_after_any_step_changes_nothing(rng):
     X = with_condition(rng, 150, 4, 1e8)
-    accumulator = accumulated(batches(X[:120], 30))
-    original = getattr(*victim)
+    accumulator = accumulated(batches(X[:120], 30))  # the next batch sets off a merge
+    before, original = accumulator.fit().components, sys.getprofile()
 
-    def interrupted(*arguments):
-        original(*arguments)
-        raise KeyboardInterrupt
+    def interrupt(frame, event, _):
+        in_stream = frame.f_globals.get("__name__", "").startswith("gpupca.stream.")
+        is_step = in_stream and frame.f_code is not Accumulator.update.__code__
+        if event == "return" and is_step and not frame.f_code.co_name.startswith("<"):
+            steps.append(frame.f_code.co_name)
+            if len(steps) > allowed:
+                raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
-        patch.setattr(*victim, interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            accumulator.update(X[120:] + 5)
-    assert_meets_contract(accumulator.update(X[120:]).fit(), X)
+    for allowed in itertools.count():  # noqa: B007
+        steps = []
+        try:
+            sys.setprofile(interrupt)
+            accumulator.update(X[120:])
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(original)
+        assert accumulator.n_samples == 120
+        assert_array_equal(accumulator.fit().components, before)
+    assert {"merge", "add"} <= set(steps)
+    assert_meets_contract(accumulator.fit(), X)
 
 
 def test_a_column_too_small_to_scale_is_refused(rng):

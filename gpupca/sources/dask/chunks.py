@@ -40,10 +40,6 @@ def has_sizes(X: Any) -> bool:
     return is_instance(X, "dask.array", "Array") and not np.isnan(X.shape).any()
 
 
-def with_known_width(X: Any) -> Any:
-    return X if is_dask_frame(X) or not X.ndim or not np.isnan(X.shape[-1]) else with_sizes(X)
-
-
 def with_sizes(X: Any) -> Any:
     """X as an array with every chunk's size known, which may cost a pass."""
     if is_dask_frame(X):

@@ -18,10 +18,11 @@ class DaskInput(Input):
     is_lazy = True
 
     def __init__(self, X: Any, reading: Reading) -> None:
-        self._X = X = chunks.with_known_width(X)
-        if not (chunks.is_dask_frame(X) or reading.flatten):
-            check_shape(X.shape)
-        self._reading = reading
+        if not chunks.is_dask_frame(X):
+            X = chunks.with_sizes(X) if X.ndim and math.isnan(X.shape[-1]) else X
+            if not reading.flatten:
+                check_shape(X.shape)
+        self._X, self._reading = X, reading
         # It shows the columns, dtype and home. The device may be one that only the workers have.
         self._empty = empty = reading._replace(device=None).open(chunks.no_rows(X))
         self.library, self.names = empty.library, empty.names
