@@ -126,10 +126,10 @@ class Source(ABC):
 
         self.map_rows(shift, components.dtype, of_tile, out)
 
-    @abstractmethod
     def project(self, pivot: Vector | None, weights: Array, offset: Array, out: Array) -> None:
         """Fill `out` with (X − pivot)·weights − offset, in the precision of `weights`.
 
         `weights` and `offset` (or None) are on the backend. Nothing here waits for a device that
-        also holds X and `out`.
+        also holds X and `out`. A lazy input needs none: each of its batches is projected alone.
         """
+        raise NotImplementedError

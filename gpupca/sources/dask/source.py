@@ -97,14 +97,9 @@ class DaskSource(Source):
     def map_rows(
         self, shift: Shift, precision: DType, function: Callable[[Array], Array], out: Array
     ) -> None:
-        self._gathered().map_rows(shift, precision, function, out)
-
-    def project(self, pivot: Vector | None, weights: Array, offset: Array, out: Array) -> None:
-        self._gathered().project(pivot, weights, offset, out)
-
-    def _gathered(self) -> Source:
         """Only the textbook solvers, which copy X anyway, want its rows in one place."""
-        return self._reading._replace(progress=self._progress).open(self._X.compute()).source
+        whole = self._reading._replace(progress=self._progress).open(self._X.compute())
+        whole.source.map_rows(shift, precision, function, out)
 
     def _over_lines(
         self, method: str, shift: Shift, over: int, arguments: _Arguments
@@ -124,11 +119,8 @@ class DaskSource(Source):
             part = Shift(*(v if v is None else v[s] for v, s in zip(shift, spans, strict=True)))
             rest = arguments((rows, columns)[over])
             leaves.append(task(_pass, node, method=method, shift=part, rest=rest, on=self._reading))
-        width = len(grid.columns)
-        if over:
-            lines = [leaves[start : start + width] for start in range(0, len(leaves), width)]
-        else:
-            lines = [leaves[start::width] for start in range(width)]
+        cells = np.fromiter(leaves, object).reshape(grid.nodes.shape)
+        lines = (cells if over else cells.T).tolist()
         return chunks.compute([chunks.tree(_add, line) for line in lines], leaves, self._progress)
 
 
