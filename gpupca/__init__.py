@@ -7,12 +7,17 @@ from typing import Any
 
 from .contract import AccuracyWarning
 from .fitting import fit
-from .model.model import Model, load
+from .interop import torch as _torch
+from .model.migrations import answer_to_old_names
+from .model.model import TRACERS, Model, load
 from .model.report import Report
 from .stream.accumulator import Accumulator
 
 __version__ = "0.1.0"
 __all__ = ["Accumulator", "AccuracyWarning", "Model", "Report", "fit", "load"]
+
+TRACERS.append((_torch.is_recorded, _torch.apply))
+answer_to_old_names(Model, Accumulator)
 
 
 def __getattr__(name: str) -> Any:

@@ -141,7 +141,7 @@ class Backend(ABC):
 
     @abstractmethod
     def publish(self, array: Array) -> Array:
-        """A host array on this device, ready for use on any stream."""
+        """`array` on this device, from wherever it lives, and ready for use on any stream."""
 
     @abstractmethod
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:

@@ -3,46 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from .base import Array
 
 _DLPACK_ROCM = 10
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(value, kind)
-
-
-def is_recorded(value: Any) -> bool:
-    """Whether torch is following what is done to `value`, and would lose track of a NumPy view."""
-    if not is_instance(value, "torch", "Tensor"):
-        return False
-    import torch
-
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return True
-    if value.layout != torch.strided or isinstance(value, torch.masked.MaskedTensor):
-        return False  # to be refused or read by the usual path
-    return bool(
-        (value.requires_grad and torch.is_grad_enabled())
-        or torch._C._are_functorch_transforms_active()  # vmap, grad, jvp
-        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors
-        or torch.autograd.forward_ad.unpack_dual(value).tangent is not None
-    )
-
-
-def is_compiling() -> bool:
-    """Whether torch.compile is reading this call. An export is a snapshot, and does not count."""
-    compiler = sys.modules.get("torch.compiler")
-    return compiler is not None and compiler.is_compiling() and not compiler.is_exporting()
 
 
 @contextmanager
@@ -58,19 +33,6 @@ def unrecorded() -> Iterator[None]:
             yield
     finally:
         torch._C._set_tracing_state(tracer)
-
-
-def run_while_compiling(function: F) -> F:
-    """`torch.compiler.assume_constant_result`, which itself would import the whole compiler."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
-
-
-def uncompiled(function: F) -> F:
-    """`function`, as a break in the graph if torch.compile is at work."""
-    if "torch._dynamo" not in sys.modules:
-        return function
-    return cast(F, sys.modules["torch"].compiler.disable(function))
 
 
 def unwrap(value: Any) -> tuple[Array, str]:

@@ -2,16 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-import torch
-
-from ..backends.libraries import run_while_compiling, unrecorded
+from ..backends import CPU
+from ..backends.libraries import is_instance, unrecorded, wrap
 from ..model import formulas
+from ..model.model import Model
 from ..model.scoring import check_width
 
-if TYPE_CHECKING:
-    from ..model.model import Model
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def is_recorded(value: Any) -> bool:
+    """Whether torch is following what is done to `value`, and would lose track of a NumPy view."""
+    if not is_instance(value, "torch", "Tensor"):
+        return False
+    import torch
+
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return True
+    if value.layout != torch.strided or isinstance(value, torch.masked.MaskedTensor):
+        return False  # to be refused or read by the usual path
+    return bool(
+        (value.requires_grad and torch.is_grad_enabled())
+        or torch._C._are_functorch_transforms_active()  # vmap, grad, jvp
+        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors
+        or torch.autograd.forward_ad.unpack_dual(value).tangent is not None
+    )
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is reading this call. An export is a snapshot, and does not count."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and compiler.is_compiling() and not compiler.is_exporting()
+
+
+def run_while_compiling(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, which itself would import the whole compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def uncompiled(function: F) -> F:
+    """`function`, as a break in the graph if torch.compile is at work."""
+    if "torch._dynamo" not in sys.modules:
+        return function
+    return cast(F, sys.modules["torch"].compiler.disable(function))
 
 
 def apply(method: str, model: Model, X: Any) -> Any:
@@ -20,10 +58,13 @@ def apply(method: str, model: Model, X: Any) -> Any:
     Autocast and TF32 leave float64 alone. Switching them off here would not protect a backward
     pass or a recorded graph, which run later.
     """
+    import torch
+
     if X.is_complex():
         raise ValueError("Complex data not supported. Pass torch.view_as_real(X).flatten(-2).")
-    _place(model, X.device)
-    terms, narrow = model._placed[X.device]
+    gaussian = model.edited and method == "log_likelihood"
+    _place(model, X.device, gaussian)
+    terms, narrow = (model.gaussian if gaussian else model).traced_terms[X.device]
     inverse = method == "inverse_transform"
     width = model.n_components if inverse and not terms.zca else model.n_features
     if not torch.jit.is_tracing():  # where sizes are tensors
@@ -35,17 +76,22 @@ def apply(method: str, model: Model, X: Any) -> Any:
 
 def require_equal(array: Any, known: Any, message: str) -> None:
     """A check that is part of the graph, and does not wait for the device."""
+    import torch
+
     tensor = torch.as_tensor(array)
     torch._assert_async((tensor == torch.as_tensor(known, device=tensor.device)).all(), message)
 
 
 @run_while_compiling
-def _place(model: Model, device: Any) -> None:
+def _place(model: Model, device: Any, gaussian: bool) -> None:
     """Keep the model's `Terms` on a device, with whether its results are float32."""
-    if device not in model._placed:
-        *arrays, zca = formulas.terms_of(model._record)
+    model = model.gaussian if gaussian else model
+    if device not in model.traced_terms:
+        record = model.record
+        backend = record.backend if record.backend.name == str(device) else CPU
         # They outlive this call, so they must be plain tensors whatever mode it is made in.
-        with unrecorded():
-            tensors = [torch.from_numpy(array).to(device) for array in arrays]
+        with unrecorded(), backend.active():
+            *arrays, zca = formulas.terms_of(record, backend)
+            tensors = [wrap(array, "torch").to(device) for array in arrays]
         terms = formulas.Terms._make([*tensors, zca])
-        model._placed[device] = terms, model._record.components.itemsize == 4
+        model.traced_terms[device] = terms, record.components.itemsize == 4

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.base import FLOAT64, DType
+from ..backends.base import FLOAT64, Backend, DType
 from . import likelihood
 from .projection import split_mean, whitening
 from .record import Record, deviations
@@ -29,12 +29,19 @@ class Terms(NamedTuple):
     zca: bool
 
 
-def terms_of(record: Record, dtype: DType = FLOAT64) -> Terms:
-    """As new NumPy arrays of `dtype`, for the caller to convert."""
+def terms_of(record: Record, backend: Backend, dtype: DType = FLOAT64) -> Terms:
+    """As new arrays of `dtype` on the active `backend`, for the caller to convert."""
     white, ones = whitening(record), np.ones(len(record.null))
     gains = (white, deviations(record) * ~record.null) if record.whiten else (ones, ones)
-    arrays = (*split_mean(record, dtype), record.scale, record.components, *gains, white)
-    copies = (np.array(array, dtype) for array in (*arrays, *likelihood.density(record)))
+    arrays = (
+        *split_mean(record.on(backend), dtype),
+        record.scale,
+        record.components,
+        *gains,
+        white,
+    )
+    placed = map(backend.asarray, (*arrays, *map(np.asarray, likelihood.density(record))))
+    copies = (backend.publish(array.astype(dtype)) for array in placed)
     return Terms._make([*copies, record.whiten == "zca"])
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import CPU
-from ..backends.base import EPS, FLOAT64, Vector
+from ..backends.algebra import host
+from ..backends.base import EPS, FLOAT64, Array, Vector
 from .record import Record, deviations
 
 
@@ -28,12 +29,12 @@ def noise_deviation(record: Record) -> float:
     return float(record.dropped / record.freedom**0.5 / left**0.5) if left > 0 else 0.0
 
 
-def covariance(record: Record) -> Vector:
+def covariance(record: Record) -> Array:
     along, across = _spreads(record)
     return _assemble(record, along**2, across**2) * record.scale * record.scale[:, None]
 
 
-def inverse_covariance(record: Record) -> Vector:
+def inverse_covariance(record: Record) -> Array:
     """Like whitening, it gives zero to directions that hold only rounding."""
     along, across = _spreads(record)
     inverse = np.divide(1.0, along, out=np.zeros(len(along)), where=~record.null)
@@ -49,8 +50,30 @@ def density(record: Record) -> Density:
     floor = _resolution(record)
     along = np.where(record.null, np.maximum(along, floor), along)
     across = max(across, floor)
-    volume = np.log(along).sum() + (n - k) * np.log(across) + np.log(record.scale).sum()
+    volume = np.log(along).sum() + (n - k) * np.log(across) + np.log(host(record.scale)).sum()
     return Density(float(-volume - n / 2 * np.log(2 * np.pi)), 1 / along, (n > k) / across)
+
+
+def diagonalised(edited: Record) -> Record:
+    """Find the axes of Cᵀ·diag(variance − noise)·C + noise·I, scikit-learn's covariance."""
+    check_variances(edited)
+    record, noise = edited.on(CPU), noise_deviation(edited)
+    spread = deviations(record) * ~record.null
+    signal = np.sqrt(np.maximum(spread - noise, 0)) * np.sqrt(spread + noise)
+    _, lengths, axes = np.linalg.svd(record.components * signal[:, None], full_matrices=False)
+    spread = np.hypot(lengths, noise)
+    return record._replace(
+        components=axes.astype(record.components.dtype),
+        singular_values=spread * record.freedom**0.5,
+        null=spread <= spread[0] * len(record.scale) * EPS[FLOAT64],
+    )
+
+
+def check_variances(edited: Record) -> None:
+    if np.isnan(edited.singular_values).any():
+        raise ValueError(
+            f"components_ has {len(edited.components)} rows. Give explained_variance_ as many."
+        )
 
 
 def _spreads(record: Record) -> tuple[Vector, float]:
@@ -63,11 +86,13 @@ def _resolution(record: Record) -> float:
     return EPS[record.components.dtype] * (float(deviations(record)[0]) or 1.0)
 
 
-def _assemble(record: Record, along: Vector, across: float) -> Vector:
+def _assemble(record: Record, along: Vector, across: float) -> Array:
     """The symmetric matrix with these eigenvalues along the components and across them."""
-    n = len(record.scale)
-    CPU.require(24 * n * n, f"A covariance of {n:,} features", "Work with the loadings instead.")
-    components = record.components.astype(FLOAT64)
-    matrix: Vector = (components.T * (along - across)) @ components
-    matrix[np.diag_indices_from(matrix)] += across
+    n, backend = len(record.scale), record.backend
+    backend.require(
+        24 * n * n, f"A covariance of {n:,} features", "Work with the loadings instead."
+    )
+    components, diagonal = record.components.astype(FLOAT64), backend.xp.arange(n)
+    matrix = (components.T * backend.asarray(along - across)) @ components
+    matrix[diagonal, diagonal] += across
     return (matrix + matrix.T) / 2

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..backends import backend_named
-from ..backends.libraries import is_recorded, wrap
-from . import likelihood
+from ..backends import CPU, backend_named, backend_of
+from ..backends.base import Array, Backend
+from ..backends.libraries import wrap
+from . import likelihood, migrations
 from .projection import forward_weights
 from .record import Record, deviations, variance_ratios
 from .report import Report, relative_errors, variance_table
 from .scoring import Scorer
+
+# For each library that differentiates or traces: whether it is following an array, and how to put
+# that array through one of `formulas`. The package's root fills it from `interop`.
+TRACERS: list[tuple[Callable[[Any], bool], Callable[[str, Model, Any], Any]]] = []
 
 
 class Model:
@@ -40,76 +45,90 @@ class Model:
     report : how the fit was computed and how accurate it is.
     """
 
-    def __init__(self, record: Record, library: str = "numpy", device: str = "cpu") -> None:
-        self._record, self._library, self._device = record, library, device
-        self._placed: dict[Any, tuple[Any, ...]] = {}  # what `interop` has copied to each device
+    __module__ = "gpupca"  # the name that pickles hold
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._record, self._library, self._device)  # nothing that needs a GPU
+    def __init__(
+        self, record: Record, library: str = "numpy", device: str = "cpu", edited: bool = False
+    ) -> None:
+        self.record, self.library, self.device = record, library, device
+        self.edited = edited  # so its components need not be orthonormal, nor its σ in order
+        self.traced_terms: dict[Any, tuple[Any, ...]] = {}  # kept for `TRACERS`
+
+    def __getstate__(self) -> dict[str, Any]:
+        place = {"library": self.library, "device": self.device, "edited": self.edited}
+        return {**migrations.CURRENT, "record": self.record.on(CPU)._asdict(), **place}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrations.upgraded("Model", state)
+        Model.__init__(self, Record(**state.pop("record")), **state)
 
     def __repr__(self) -> str:
         return (
             f"<gpupca.Model: {self.n_components} components of {self.n_features} features, "
-            f"{variance_ratios(self._record).sum():.1%} of the variance of {self.n_samples} rows>"
+            f"{variance_ratios(self.record).sum():.1%} of the variance of {self.n_samples} rows>"
         )
 
     @cached_property
     def components(self) -> Any:
-        return self._export(self._record.components)
+        return self._export(self.record.components)
 
     @cached_property
     def singular_values(self) -> Any:
-        return self._export(self._record.singular_values)
+        return self._export(self.record.singular_values)
 
     @cached_property
     def explained_variance(self) -> Any:
-        return self._export(self._record.singular_values**2 / self._record.freedom)
+        return self._export(self.record.singular_values**2 / self.record.freedom)
 
     @cached_property
     def explained_variance_ratio(self) -> Any:
-        return self._export(variance_ratios(self._record))
+        return self._export(variance_ratios(self.record))
 
     @cached_property
     def loadings(self) -> Any:
-        return self._export(self._record.components * deviations(self._record)[:, None])
+        record = self.record
+        with record.backend.active():
+            spreads = record.backend.asarray(deviations(record))
+            return self._export(record.components * spreads[:, None])
 
     @cached_property
     def mean(self) -> Any:
-        return self._export(self._record.mean_high + self._record.mean_low)
+        with backend_of(self.record.mean_high).active():
+            return self._export(self.record.mean_high + self.record.mean_low)
 
     @cached_property
     def scale(self) -> Any:
-        return self._export(self._record.scale)
+        return self._export(self.record.scale)
 
     @property
     def noise_variance(self) -> float:
-        deviation = likelihood.noise_deviation(self._record)
+        deviation = likelihood.noise_deviation(self.record)
         return deviation * deviation
 
     @property
     def n_components(self) -> int:
-        return len(self._record.components)
+        return len(self.record.components)
 
     @property
     def n_features(self) -> int:
-        return len(self._record.scale)
+        return len(self.record.scale)
 
     @property
     def n_samples(self) -> int:
-        return self._record.n_samples
+        return self.record.n_samples
 
     @property
     def feature_names(self) -> list[str] | None:
-        names = self._record.feature_names
+        names = self.record.feature_names
         return None if names is None else list(names)
 
     @property
     def whiten(self) -> bool | str:
-        return self._record.whiten
+        return self.record.whiten
 
     @cached_property
     def report(self) -> Report:
-        record = self._record
+        record = self.record
         real = record.singular_values[~record.null]
         return Report(
             record.solver,
@@ -130,10 +149,10 @@ class Model:
         somewhere other than where X lives. A tensor that needs gradients, or is being traced, goes
         through ordinary torch operations, here and in the next four methods.
         """
-        if type(X) is not np.ndarray and is_recorded(X):
+        if type(X) is not np.ndarray and (apply := _tracer(X)) is not None:
             if out is not None:
                 raise ValueError("out cannot carry gradients or be traced. Use the result instead.")
-            return self._rowwise("transform", X)
+            return apply("transform", self, X)
         return self._scorer.transform(X, out, device, progress)
 
     def inverse_transform(self, Z: Any) -> Any:
@@ -150,29 +169,35 @@ class Model:
 
     def log_likelihood(self, X: Any) -> Any:
         """Each row's log density under probabilistic PCA, (..., n) → (...)."""
-        return self._gaussian._rowwise("log_likelihood", X)
+        return self._rowwise("log_likelihood", X)
 
     def covariance(self) -> Any:
         """The (n, n) covariance under probabilistic PCA, in the units of X."""
-        return self._export(likelihood.covariance(self._gaussian._record))
+        with self.home.active():
+            return self._export(likelihood.covariance(self.gaussian.record.on(self.home)))
 
     def inverse_covariance(self) -> Any:
         """The inverse of `covariance`, with zero for directions that have no variance."""
-        return self._export(likelihood.inverse_covariance(self._gaussian._record))
+        with self.home.active():
+            return self._export(likelihood.inverse_covariance(self.gaussian.record.on(self.home)))
 
     def affine(self) -> tuple[Any, Any]:
         """(W, b) with transform(X) ≈ X @ W + b. That form loses digits to a large mean."""
-        record = self._record
-        weights = forward_weights(record, record.whiten)
-        return self._export(weights), self._export(-(record.mean_high + record.mean_low) @ weights)
+        with self.home.active():
+            record = self.record.on(self.home)
+            weights = forward_weights(record, record.whiten)
+            offset = -(record.mean_high + record.mean_low) @ weights
+            return self._export(weights), self._export(offset)
 
     def truncate(self, k: int) -> Model:
         """The model of the first k components alone."""
         if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= k <= self.n_components:
             raise ValueError(f"k must be a whole number from 1 to {self.n_components}, not {k!r}.")
-        record = self._record
+        record = self.record
+        with record.backend.active():
+            components = record.backend.publish(record.components[:k].copy())
         return self._with(
-            components=record.components[:k].copy(),
+            components=components,
             singular_values=record.singular_values[:k],
             errors=record.errors[:k],
             null=record.null[:k],
@@ -191,51 +216,66 @@ class Model:
     def to(self, device: str) -> Model:
         """The same model with its attributes on `device`."""
         backend = backend_named(device)
-        return type(self)(self._record, backend.library_for(self._library), backend.name)
+        return type(self)(self.record, backend.library_for(self.library), backend.name, self.edited)
 
     def summary(self, limit: int | None = None) -> str:
         """The variance table, of the first `limit` components."""
-        return variance_table(deviations(self._record), variance_ratios(self._record), limit)
+        return variance_table(deviations(self.record), variance_ratios(self.record), limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, atomically, as one `.npz` file that `gpupca.load` opens anywhere."""
         from .storage import write_record
 
-        write_record(self._record, path)
+        write_record(self.record.on(CPU), path, self.edited)
+
+    @cached_property
+    def home(self) -> Backend:
+        """Where the attributes go."""
+        try:
+            return backend_named(self.device)
+        except (RuntimeError, ValueError):  # unpickled on a machine without that GPU
+            return CPU
+
+    @cached_property
+    def gaussian(self) -> Model:
+        """The same distribution with orthonormal components, which `likelihood` relies on."""
+        record = likelihood.diagonalised(self.record) if self.edited else self.record
+        return Model(record, self.library, self.device)
+
+    def publish(self, array: Array) -> Array:
+        """A copy at home in the result dtype: nothing that is done to it reaches the model."""
+        with backend_of(array).active():
+            copy = array.astype(self.record.components.dtype, order="C")
+        with self.home.active():
+            return self.home.publish(copy)
+
+    def wrap(self, array: Array) -> Any:
+        """A published array in the model's library, without a copy."""
+        with self.home.active():
+            return wrap(array, self.library)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self._record)
-
-    @property
-    def _gaussian(self) -> Model:
-        """The same distribution with orthonormal components, which `likelihood` relies on."""
-        return self
+        return Scorer(self.record)
 
     def _rowwise(self, method: str, X: Any) -> Any:
-        if type(X) is np.ndarray or not is_recorded(X):
-            return getattr(self._scorer, method)(X)
-        from ..interop.torch import apply
-
-        return apply(method, self, X)
+        if type(X) is not np.ndarray and (apply := _tracer(X)) is not None:
+            return apply(method, self, X)
+        model = self.gaussian if self.edited and method == "log_likelihood" else self
+        return getattr(model._scorer, method)(X)
 
     def _with(self, **changes: Any) -> Model:
-        return type(self)(self._record._replace(**changes), self._library, self._device)
+        return type(self)(self.record._replace(**changes), self.library, self.device, self.edited)
 
-    def _export(self, array: Any) -> Any:
-        return self._wrap(self._publish(array))
+    def _export(self, array: Array) -> Any:
+        return self.wrap(self.publish(array))
 
-    def _wrap(self, array: Any) -> Any:
-        with backend_named(self._device).active():
-            return wrap(array, self._library)
 
-    def _publish(self, array: Any) -> Any:
-        """A copy in the result dtype, so that nothing the caller does to it reaches the model."""
-        with np.errstate(over="ignore"):
-            array = np.array(array, self._record.components.dtype, order="C")
-        backend = backend_named(self._device)
-        with backend.active():
-            return backend.publish(array)
+def _tracer(X: Any) -> Callable[[str, Model, Any], Any] | None:
+    for is_recorded, apply in TRACERS:
+        if is_recorded(X):
+            return apply
+    return None
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> Model:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from ..backends import backend_of
+from ..backends.algebra import host
 from ..backends.base import FLOAT64, Array, Backend, DType, Vector
 from . import likelihood
 from .record import Record, deviations
@@ -17,36 +18,52 @@ def whitening(record: Record) -> Vector:
     return np.divide(1.0, deviations(record), out=np.zeros(len(record.null)), where=~record.null)
 
 
-def split_mean(record: Record, dtype: DType) -> tuple[Vector, Vector]:
+def split_mean(record: Record, dtype: DType) -> tuple[Array, Array]:
     """The nearest point to the mean that `dtype` can hold, and the rest of the mean."""
     pivot = (record.mean_high + record.mean_low).astype(dtype).astype(FLOAT64)
     return pivot, (record.mean_high - pivot) + record.mean_low
 
 
-def forward_weights(record: Record, whiten: bool | str) -> Vector:
-    """W in scores = (X − mean)·W."""
+def forward_weights(record: Record, whiten: bool | str) -> Array:
+    """W in scores = (X − mean)·W, from a record that is `on` the active backend."""
     components = record.components.astype(FLOAT64)
-    weights: Vector = components.T / record.scale[:, None]
+    weights = components.T / record.scale[:, None]
     if whiten:
-        weights = weights * whitening(record)
+        weights *= record.backend.asarray(whitening(record))
     return weights @ components if whiten == "zca" else weights
 
 
-def backward_weights(record: Record) -> Vector:
+def _backward_weights(record: Record) -> Array:
     """W in X ≈ scores·W + mean."""
     components = record.components.astype(FLOAT64)
-    weights: Vector = components * record.scale
+    weights = components * record.scale
     if record.whiten:
-        weights = weights * np.where(record.null, 0.0, deviations(record))[:, None]
+        weights *= record.backend.asarray(np.where(record.null, 0.0, deviations(record)))[:, None]
     return components.T @ weights if record.whiten == "zca" else weights
 
 
+def _has_small_mean(record: Record) -> bool:
+    """Whether each column's mean is within half of its spread."""
+    backend, spreads = record.backend, deviations(record)
+    unit = float(spreads.max()) or 1.0  # which keeps the squares in range
+    unexplained = (record.dropped / unit) ** 2 / (record.freedom * len(record.scale))
+    with backend.active():
+        record = record.on(backend)
+        explained = backend.asarray((spreads / unit) ** 2) @ record.components**2
+        limits = (explained + unexplained) ** 0.5 * record.scale * (unit / 2)
+        return bool((abs(record.mean_high + record.mean_low) <= limits).all())
+
+
 class Projection:
-    """The maps of one record in one precision on one device, each made at its first use."""
+    """The maps of one record in one precision on one queue, each made there at its first use."""
 
     def __init__(self, record: Record, backend: Backend, dtype: DType) -> None:
-        self._record, self._backend, self.dtype = record, backend, dtype
-        self.pivot, self._remainder = split_mean(record, dtype)
+        self._fitted, self._record = record, record.on(backend)
+        self._backend, self.dtype = backend, dtype
+        self._is_shared = backend.holds(record.components)
+        with backend_of(record.mean_high).active():
+            pivot, remainder = split_mean(record, dtype)
+        self.pivot, self._remainder = host(pivot), backend.asarray(remainder)
 
     @cached_property
     def forward(self) -> tuple[Vector | None, Array, Array | None]:
@@ -60,7 +77,7 @@ class Projection:
     @cached_property
     def backward(self) -> tuple[None, Array, Array]:
         mean = self._record.mean_high + self._record.mean_low
-        return None, self._place(backward_weights(self._record)), self._place(-mean)
+        return None, self._place(_backward_weights(self._record)), self._place(-mean)
 
     @cached_property
     def residual(self) -> tuple[Array, Array]:
@@ -70,19 +87,19 @@ class Projection:
 
     @cached_property
     def density(self) -> tuple[float, Array, float]:
-        peak, along, across = likelihood.density(self._record)
+        peak, along, across = likelihood.density(self._fitted)
         return peak, self._place(along), across
 
-    def _split(self, weights: Vector) -> tuple[Vector | None, Array, Array | None]:
+    def _split(self, weights: Array) -> tuple[Vector | None, Array, Array | None]:
         """Subtract the mean before the product only if it is large enough to cost digits after."""
-        record = self._record
-        mean = record.mean_high + record.mean_low
-        explained = np.hypot.reduce(record.components * deviations(record)[:, None], axis=0)
-        spread = np.hypot(explained, record.dropped / (record.freedom * len(mean)) ** 0.5)
-        if (np.abs(mean) <= spread * record.scale / 2).all():
-            offset = self._place(mean @ weights) if mean.any() else None
-            return None, self._place(weights), offset
+        if not (host(self._fitted.mean_high) + host(self._fitted.mean_low)).any():
+            return None, self._place(weights), None
+        if _has_small_mean(self._record if self._is_shared else self._fitted):
+            mean = self._record.mean_high + self._record.mean_low
+            return None, self._place(weights), self._place(mean @ weights)
         return self.pivot, self._place(weights), self._place(self._remainder @ weights)
 
-    def _place(self, array: Any) -> Array:
-        return self._backend.asarray(np.ascontiguousarray(array, self.dtype))
+    def _place(self, array: Array) -> Array:
+        placed = self._backend.asarray(array).astype(self.dtype, order="C")
+        # The record's memory belongs to another stream, which may reuse it once the model is gone.
+        return self._backend.publish(placed) if self._is_shared else placed

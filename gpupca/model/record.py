@@ -1,17 +1,18 @@
-"""What a fit found, on the host, and the one place where a solver's answer is finished."""
+"""What a fit found, and the one place where a solver's answer is finished."""
 
 from __future__ import annotations
 
 import sys
 import traceback
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends import CPU, backend_of
-from ..backends.base import EPS, Array, DType, Vector, result_dtype
+from ..backends import backend_of
+from ..backends.algebra import host
+from ..backends.base import EPS, Array, Backend, DType, Vector, result_dtype
 from ..contract import AccuracyWarning, Contract
 from ..matrix.columns import Columns
 from ..matrix.weights import Weights
@@ -23,14 +24,16 @@ _CANCELLATION = 8
 
 
 class Record(NamedTuple):
-    components: NDArray[Any]  # k × n, in the result dtype
+    """Each `Array` stays on the device that computed it, and is ready for use on any stream."""
+
+    components: Array  # k × n, in the result dtype
     singular_values: Vector
     errors: Vector  # absolute, of each singular value
     null: NDArray[np.bool_]  # the components that are no more than rounding
     dropped: float  # the norm of what the components leave unexplained
-    mean_high: Vector
-    mean_low: Vector
-    scale: Vector
+    mean_high: Array
+    mean_low: Array
+    scale: Array
     n_samples: int
     freedom: float  # what variances divide by: the total weight less ddof
     dimensions: float  # how many components there could be, for the noise variance
@@ -40,6 +43,16 @@ class Record(NamedTuple):
     precision: str
     device: str
     passes: int
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.components)
+
+    def on(self, backend: Backend) -> Record:
+        """With every long array on `backend`, for use on its current stream."""
+        long = "components", "mean_high", "mean_low", "scale"
+        with backend.active():
+            return self._replace(**{name: backend.asarray(getattr(self, name)) for name in long})
 
 
 class Origin(NamedTuple):
@@ -78,7 +91,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     if not spectrum.meets(contract):
         _warn(spectrum, contract, options)
 
-    components = signed(spectrum.directions[:k], dtype)
+    components = _signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
     errors = np.maximum(spectrum.errors, sigma * (np.arange(k) >= weights.rows - options.center))
     return Record(
@@ -102,26 +115,30 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     )
 
 
-def signed(directions: Array, dtype: DType) -> NDArray[Any]:
-    """The directions on the host, each with its largest entry positive."""
-    rows = directions.astype(dtype, order="C")
-    rows *= backend_of(rows).xp.copysign(1, rows.max(axis=1) + rows.min(axis=1))[:, None]
-    components: NDArray[Any] = CPU.asarray(rows)
-    return components
+def _signed(directions: Array, dtype: DType) -> Array:
+    """The directions, each with its largest entry positive."""
+    backend = backend_of(directions)
+    with backend.active():
+        rows = directions.astype(dtype, order="C")
+        rows *= backend.xp.copysign(1, rows.max(axis=1) + rows.min(axis=1))[:, None]
+        return backend.publish(rows)
 
 
-def _is_rounding(components: NDArray[Any], sigma: Vector, origin: Origin) -> NDArray[np.bool_]:
+def _is_rounding(components: Array, sigma: Vector, origin: Origin) -> NDArray[np.bool_]:
     """Which components are both a cancellation, and no larger than storing the values explains.
 
     Size alone would condemn a column that is stored coarsely, whose variance is real.
     """
     columns, unit = origin.columns, float(sigma[0]) or 1.0
     noise = origin.storage_noise if columns.scale is None else origin.storage_noise / columns.scale
-    is_rounding = np.full(len(sigma), sigma[-1] <= noise.max())
-    for sizes in (noise, np.sqrt(columns.squares()) / _CANCELLATION) if is_rounding[0] else ():
-        shares = np.minimum(sizes / unit, 1e100)
-        along = np.einsum("ij,ij,j->i", components, components, shares * shares)
-        is_rounding &= sigma <= unit * np.sqrt(along)
+    if not sigma[-1] <= float(noise.max()):
+        return np.zeros(len(sigma), bool)
+    is_rounding, backend = np.ones(len(sigma), bool), backend_of(components)
+    with backend.active():
+        for sizes in noise, np.sqrt(columns.squares()) / _CANCELLATION:
+            shares = backend.asarray(np.minimum(sizes / unit, 1e100))
+            along = backend.xp.einsum("ij,ij,j->i", components, components, shares * shares)
+            is_rounding &= sigma <= unit * np.sqrt(host(along))
     return is_rounding
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import CPU, backend_of
+from ..backends.algebra import host
 from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, Shift, result_dtype
 from ..backends.libraries import unwrap, wrap, writable_view
 from ..sources.base import Source
@@ -30,7 +31,7 @@ class Scorer:
         self._direct: dict[DType, tuple[Array, Array, Array]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scorer, (self._record,)  # a Dask worker makes its own projections
+        return Scorer, (self._record.on(CPU),)  # a Dask worker makes its own projections
 
     def transform(self, X: Any, out: Any, device: str | None, progress: bool | None) -> Any:
         if type(X) is np.ndarray and out is None and device is None and X.size <= _FEW_VALUES:
@@ -66,7 +67,7 @@ class Scorer:
         """One number for each row, from its plain scores and the residual that they leave."""
 
         def fill(source: Source, projection: Projection, out: Array) -> None:
-            shift = Shift(projection.pivot, None, 1 / self._record.scale)
+            shift = Shift(projection.pivot, None, 1 / host(self._record.scale))
             source.map_residuals(shift, *projection.residual, partial(measure, projection), out)
 
         return self._apply(X, fill)

@@ -63,7 +63,12 @@ class _NewerFormat(Exception):
     pass
 
 
-def write_record(record: Record, path: str | os.PathLike[str]) -> None:
+def write_record(record: Record, path: str | os.PathLike[str], edited: bool) -> None:
+    if edited:
+        try:
+            _check_record(record)
+        except ValueError as error:
+            raise ValueError(f"A model file cannot hold these edits: {error}. Pickle it.") from None
     arrays = _to_arrays(record)
     # Given a name instead of a file, NumPy would append ".npz" to it.
     with replacing(path) as draft, draft.open("wb") as file:
@@ -86,7 +91,7 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             ) from None
 
 
-def check_record(record: Record) -> None:
+def _check_record(record: Record) -> None:
     """Refuse what no fit could have given."""
     (k, n), sigma, errors = record.components.shape, record.singular_values, record.errors
     for name, (field, dtype, _) in _LAYOUT.items():
@@ -185,7 +190,7 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Record:
         feature_names=_read_names(arrays, shapes["n"]),
         **fields,
     )
-    check_record(record)
+    _check_record(record)
     return record
 
 

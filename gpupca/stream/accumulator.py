@@ -8,8 +8,9 @@ import numpy as np
 
 from ..backends import CPU, backend_named
 from ..backends.base import FLOAT32, FLOAT64, result_dtype
-from ..matrix.columns import Columns, check_range, grain
+from ..matrix.columns import Columns, check_range
 from ..matrix.weights import Weights, check_freedom
+from ..model import migrations
 from ..model.model import Model
 from ..model.record import Origin, finish
 from ..options import Options, read_options
@@ -19,7 +20,8 @@ from ..sources.costs import ChunkedCosts
 from ..sources.inputs import Input
 from ..sources.opening import open_input
 from . import solving
-from .state import Layout, Stream
+from .resuming import Dropped, resumed, with_inherited_errors
+from .state import Stream
 from .summary import Summary
 
 
@@ -41,12 +43,17 @@ class Accumulator:
     n_features, feature_names : n and the column names, or None while they are not known.
     """
 
+    __module__ = "gpupca"  # the name that pickles hold
+
     def __init__(self, *, device: str | None = None, precision: str = "auto") -> None:
         self._stream = _new_stream(read_options(precision=precision), device)
         backend_named(device)  # refuses one that is not there
 
-    def __getstate__(self) -> dict[str, Stream]:
-        return {"_stream": self._stream.on_host()}  # which also keeps a copy off our buffer
+    def __getstate__(self) -> dict[str, Any]:
+        return migrations.CURRENT | self._stream.state()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._stream = Stream.restored(migrations.upgraded("Accumulator", state))
 
     def __repr__(self) -> str:
         width = "" if self.n_features is None else f" of {self.n_features} features"
@@ -83,6 +90,11 @@ class Accumulator:
         self._stream = self._stream.join(other._stream)
         return self
 
+    def follow(self, model: Model, dropped: Dropped, ddof: float, scaled: bool) -> Accumulator:
+        """Add the rows behind a fit. It is how `PCA.partial_fit` goes on from `PCA.fit`."""
+        self._stream = resumed(self._stream, model.record.on(CPU), dropped, ddof, scaled)
+        return self
+
     def fit(
         self,
         n_components: int | float | str | None = None,
@@ -103,7 +115,7 @@ class Accumulator:
             n_components, center, scale, whiten, ddof, tol=tol, random_state=random_state
         )
         spectrum, origin, place = solve_stream(self._stream, options)
-        return Model(finish(spectrum, origin, options), *place)
+        return Model(with_inherited_errors(finish(spectrum, origin, options), self._stream), *place)
 
 
 def is_read_once(given: Input, options: Options) -> bool:
@@ -139,9 +151,6 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
     request = Request.of(options, shape, weights, dtype)
     _check_underflow(summary, options.scale)
     noise = summary.storage_noise
-    if noise is None:
-        stored = Columns(summary.mean_high, summary.mean_low, summary.scatter, None)
-        noise = grain(layout.coarsest) * stored.norms(weights.total)
     if not options.center:
         summary = summary.about_origin()
     freedom = weights.total - options.ddof
@@ -159,7 +168,7 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
         layout.device,
         1,
     )
-    return solving.solve(summary, columns.scale, request), origin, _place(layout)
+    return solving.solve(summary, columns.scale, request), origin, (layout.library, layout.home)
 
 
 def check_stream_options(options: Options) -> None:
@@ -184,10 +193,3 @@ def _check_underflow(summary: Summary, scaled: bool) -> None:
     """A column too small to square looks constant, and only its mean gives it away."""
     tiny = (summary.mean_high != 0) & (np.abs(summary.mean_high) < 1e-150)
     check_range(summary.scatter, (summary.scatter > 0) | tiny, summary.rows, FLOAT64, scaled)
-
-
-def _place(layout: Layout) -> tuple[str, str]:
-    try:
-        return layout.library, backend_named(layout.home).name
-    except (RuntimeError, ValueError):  # unpickled on a machine without that GPU
-        return CPU.library_for(layout.library), CPU.name

@@ -89,7 +89,6 @@ class Buffer(NamedTuple):
                 weighted, heaviest = int(np.count_nonzero(roots)), int(roots.argmax())
                 weights = Weights(self.weight, weighted, source.home.asarray(roots), heaviest)
             summary = summarise(source, weights, accuracy)
-            assert summary.storage_noise is not None
             if (grains == grains[0]).all():
                 noise = summary.storage_noise * (grains[0] / grain(source.dtype))
             else:  # each row adds only its own rounding

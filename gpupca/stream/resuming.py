@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from ..backends.algebra import host
 from ..backends.base import Vector, result_dtype
 from ..contract import Contract
 from ..matrix.columns import Columns, grain
-from ..model.model import Model
 from ..model.record import Record
 from ..solvers.spectrum import Spectrum
-from .accumulator import Accumulator
 from .state import Stream
 from .summary import Summary
 
@@ -37,39 +35,33 @@ class Dropped(NamedTuple):
         return cls(host(spectrum.directions)[k:] * spectrum.singular_values[k:, None], k)
 
 
-class Resumed(Accumulator):
-    """The rows of an accumulator that is not empty, and those of a centred model."""
+def resumed(later: Stream, record: Record, dropped: Dropped, ddof: float, scaled: bool) -> Stream:
+    """The rows of a stream that is not empty, and those of a centred fit on the host."""
+    layout, dtype = later.layout, record.components.dtype
+    assert layout is not None
+    if result_dtype(layout.stored) != dtype:
+        layout = layout._replace(stored=dtype, coarsest=dtype)
+    # More rows only raise each σ, so the first fit's share of the contract is not exceeded.
+    contract = Contract.of(dtype, None)
+    allowed = contract.allowance(record.singular_values)
+    used = float((record.errors / np.where(allowed > 0, allowed, np.inf)).max())
+    earlier = Stream(
+        columns=len(record.scale),
+        names=record.feature_names,
+        layout=layout,
+        rows=record.n_samples,
+        tiers=(_summary(record, dropped.factor, ddof, scaled),),
+    )
+    inherited = used * (contract.relative - contract.storage), used * contract.floor
+    return later.join(earlier)._replace(inherited=inherited)
 
-    def __init__(
-        self, later: Accumulator, model: Model, dropped: Dropped, ddof: float, scaled: bool
-    ) -> None:
-        record, layout = model._record, later._stream.layout
-        assert layout is not None
-        dtype = record.components.dtype
-        earlier = Stream(
-            columns=model.n_features,
-            names=record.feature_names,
-            layout=layout
-            if result_dtype(layout.stored) == dtype
-            else layout._replace(stored=dtype, coarsest=dtype),
-            rows=record.n_samples,
-            tiers=(_summary(record, dropped.factor, ddof, scaled),),
-        )
-        self._stream = later._stream.join(earlier)
-        self._contract = Contract.of(dtype, None)
-        allowed = self._contract.allowance(record.singular_values)
-        self._used = float((record.errors / np.where(allowed > 0, allowed, np.inf)).max())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | super().__getstate__()
-
-    def fit(self, *args: Any, **options: Any) -> Model:
-        """More rows only raise each σ, so the first fit's share of the contract is not exceeded."""
-        model = super().fit(*args, **options)
-        record = model._record
-        inherited = self._used * self._contract.allowance(record.singular_values)
-        errors = record.errors + inherited
-        return model._with(errors=errors, null=record.null | (record.singular_values <= errors))
+def with_inherited_errors(record: Record, stream: Stream) -> Record:
+    (relative, floor), sigma = stream.inherited, record.singular_values
+    if not (relative or floor):
+        return record
+    errors = record.errors + (relative * sigma + floor * sigma[0])
+    return record._replace(errors=errors, null=record.null | (sigma <= errors))
 
 
 def _summary(record: Record, dropped: Vector, ddof: float, scaled: bool) -> Summary:

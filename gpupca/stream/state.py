@@ -41,6 +41,21 @@ class Stream(NamedTuple):
     blocks: int = 0  # how many summaries have gone into the tiers
     tiers: tuple[Summary | None, ...] = (None,) * _TIERS
     buffer: Buffer | None = None
+    inherited: tuple[float, float] = (0.0, 0.0)  # a resumed fit's error, as shares of σᵢ and σ₁
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Stream:
+        layout, summary = state.pop("layout"), Summary(**state.pop("summary"))
+        return cls(**state, layout=layout and Layout(**layout))._holding(summary)
+
+    def state(self) -> dict[str, Any]:
+        """Named, plain values that need no GPU and do not share the buffer."""
+        kept = "precision", "tol", "columns", "names", "rows", "inherited"
+        return {name: getattr(self, name) for name in kept} | {
+            "device": self.device and str(self.device),  # it may be a torch.device
+            "layout": self.layout and self.layout._asdict(),
+            "summary": self.summary().on_host()._asdict(),
+        }
 
     def add(self, given: Input, sample_weight: Any, kept: bool) -> Stream:
         """With the rows of a batch that is in hand. For `kept`, see `buffer.capacity`."""

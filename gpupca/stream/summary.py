@@ -30,14 +30,14 @@ class Summary(NamedTuple):
     noise: Vector
     matrix: Array  # S itself, or if `factored` some R of n columns with RᵀR = S
     factored: bool
+    storage_noise: Vector  # each column's, as a norm: see `columns.grain`
     depth: int = 0  # the longest chain of merges behind it
-    storage_noise: Vector | None = None  # each column's, as a norm: see `columns.grain`
     drift: float = 0.0  # a further error in each σ², relative to itself
 
     @classmethod
     def weightless(cls, rows: int, columns: int) -> Summary:
         zeros = np.zeros(columns)
-        return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True, 0, zeros)
+        return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True, zeros)
 
     def on_host(self) -> Summary:
         return self._replace(matrix=CPU.asarray(self.matrix))
@@ -51,7 +51,7 @@ class Summary(NamedTuple):
             scatter=self.scatter[order],
             noise=self.noise[order],
             matrix=matrix if self.factored else matrix[order],
-            storage_noise=None if self.storage_noise is None else self.storage_noise[order],
+            storage_noise=self.storage_noise[order],
         )
 
     def as_factor(self) -> Summary:
@@ -98,14 +98,13 @@ def merge(*summaries: Summary) -> Summary:
             gaps.append(gap * (weight * share) ** 0.5)
             high, low = _two_sum(high, low + gap * share)
             weight += part.weight
-        noises = [part.storage_noise for part in parts if part.storage_noise is not None]
         return _add_scatter(parts, *gaps)._replace(
             rows=rows,
             weighted_rows=sum(part.weighted_rows for part in parts),
             weight=weight,
             mean_high=high,
             mean_low=low,
-            storage_noise=np.hypot.reduce(noises) if len(noises) == len(parts) else None,
+            storage_noise=np.hypot.reduce([part.storage_noise for part in parts]),
         )
 
 

@@ -44,10 +44,19 @@ def X():
     return with_decay(np.random.default_rng(0), 90, 5, 1) + 2
 
 
+WEIGHT_CHECKS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "With fewer rows than features, repeating a "
+    "row adds a component with no variance and an arbitrary direction. Weighting it does not."
+    for kind in ("dense", "sparse")
+}
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("pca", [PCA(), PCA(2), PCA(0.99, scale=True, whiten="zca")], ids=repr)
 def test_check_estimator(pca):
-    results = estimator_checks.check_estimator(pca, on_fail=None)
+    expected = WEIGHT_CHECKS if pca.n_components is None else {}
+    results = estimator_checks.check_estimator(pca, expected_failed_checks=expected, on_fail=None)
+    assert {r["check_name"] for r in results if r["status"] == "xfail"} == set(expected)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failed
     assert sum(r["status"] == "passed" for r in results) > 45
@@ -109,6 +118,13 @@ def test_results_equal_scikit_learns(xp, X, k):
 
 def test_whitening_leaves_the_likelihood_alone(X):
     assert PCA(2, whiten=True).fit(X).score(X) == PCA(2).fit(X).score(X)
+
+
+def test_wide_weighted_data_has_the_components_of_fit_and_of_repeated_rows():
+    rows, counts = np.random.default_rng(0).random((9, 30)), np.arange(9) % 3 + 1
+    found = PCA().fit(rows, sample_weight=counts).components_
+    assert_array_equal(found, gpupca.fit(rows, sample_weight=counts).components)
+    assert_allclose(found[:8], PCA().fit(rows.repeat(counts, axis=0)).components_[:8], atol=1e-10)
 
 
 def test_a_weighted_score_equals_repeated_rows(X):

@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from counting import counted
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import with_condition, with_decay
 from scipy.stats import multivariate_normal
 
 import gpupca
 from gpupca.backends import to_host
-from gpupca.model.projection import Projection
 
 FIVE_POINTS = [[1, 3], [3, 1], [4, 3], [5, 3], [7, 5]]
 SOLVERS = ["auto", "covariance_eigh", "full", "randomized"]
@@ -197,14 +197,10 @@ def test_a_model_moves_between_devices(cupy, X):
     assert_allclose(model.transform(X, device="cuda"), model.transform(X), atol=1e-13)
 
 
-def test_weights_move_to_a_device_once(cupy, X, monkeypatch):
-    moves, place = [], Projection._place
-    monkeypatch.setattr(Projection, "_place", lambda *args: moves.append(1) or place(*args))
+def test_weights_move_to_a_device_once(cupy, emulator, X):
     model, rows = gpupca.fit(X, 3), cupy.asarray(X)
-    model.transform(rows)
-    first = len(moves)
-    model.transform(rows[:7])
-    assert len(moves) == first > 0
+    first, second = (counted(emulator, model.transform, part) for part in (rows, rows[:7]))
+    assert second.uploaded <= model.mean.nbytes < model.components.nbytes <= first.uploaded
 
 
 def test_editing_a_result_does_not_change_the_model(xp, X):

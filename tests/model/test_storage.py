@@ -48,7 +48,7 @@ def test_a_loaded_model_gives_the_same_bits(xp, path, dtype, options):
     assert type(gpupca.load(path).components) is np.ndarray
     loaded = gpupca.load(path, device=model.report.device)
     assert isinstance(loaded.components, xp.ndarray)
-    for saved, read in zip(model._record, loaded._record, strict=True):
+    for saved, read in zip(model.record, loaded.record, strict=True):
         assert_array_equal(read, saved)
     for name in "transform", "reconstruction_error", "hotelling_t2", "log_likelihood":
         found, expected = getattr(loaded, name)(rows), getattr(model, name)(rows)
@@ -138,11 +138,11 @@ def test_a_truncated_file(path):
 
 
 def test_a_changed_byte_is_noticed_or_harmless(path):
-    whole, record = path.read_bytes(), gpupca.load(path)._record
+    whole, record = path.read_bytes(), gpupca.load(path).record
     for place in range(0, len(whole), 13):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x11]) + whole[place + 1 :])
         try:
-            read = gpupca.load(path)._record
+            read = gpupca.load(path).record
         except ValueError:
             assert_refused(path, "")
         else:

@@ -71,7 +71,7 @@ class CpuBackend(Backend):
         return np.asarray(array, dtype)
 
     def publish(self, array: Array) -> Array:
-        return array
+        return self.asarray(array)
 
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
         return Arithmetic("float32", FLOAT32, self.rates.float32 / self.rates.float64), DOUBLE

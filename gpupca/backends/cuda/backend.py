@@ -84,7 +84,9 @@ class CudaBackend(Backend):
         return cupy.asarray(array, dtype)
 
     def publish(self, array: Array) -> Array:
-        return cupy.asarray(array, blocking=True)
+        array = self.asarray(array)
+        cupy.cuda.get_current_stream().synchronize()
+        return array
 
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
         return ladder(order, self.widening_is_free)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from ...backends import to_host
+from ...backends import CPU, backend_of, to_host
 from ...backends.base import FLOAT64, Array
-from ...backends.libraries import is_compiling, run_while_compiling, unrecorded
-from ...model.likelihood import noise_deviation
+from ...backends.libraries import unrecorded, unwrap
+from ...model.likelihood import check_variances, noise_deviation
 from ...model.model import Model
-from ...model.record import Record, deviations
+from ...model.record import Record
 from ...sources.dense import read_array
+from ..torch import is_compiling, require_equal, run_while_compiling
 
 _EDITED_LATE = "A PCA was edited after compiling. Edit through its attribute, not a kept reference."
 
@@ -27,25 +27,27 @@ class Edits:
     use. That ends once the caller has let go of it and of every view of it.
     """
 
-    def __init__(
-        self, fitted: Model, values: dict[str, Array] | None = None, changed: bool = False
-    ) -> None:
-        self._fitted, self._values = fitted, values or {}  # on the host, and never written to
+    def __init__(self, fitted: Model, values: dict[str, Array] | None = None) -> None:
+        self._fitted, self._values = fitted, dict(values or {})  # never written to
+        self._library = fitted.home.library_for(fitted.library)
         self._loans: dict[str, tuple[Any, weakref.ref[Array]]] = {}  # each with its memory's owner
-        self._changed = changed
+        self._changed = bool(values)
         self.model = fitted
         self.touched = True  # since `model` was last brought up to date
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def state(self) -> dict[str, Array] | None:
+        """The `values` that make these edits again, or None if there are no edits."""
         self._collect()
-        return Edits, (self._fitted, self._values, self._changed or self.model is not self._fitted)
+        if not self._changed and self.model is self._fitted:
+            return None
+        return {name: to_host(values) for name, values in self._values.items()}
 
     def lend(self, name: str) -> Any:
         self.touched = True
         if (loan := self._loans.get(name)) is None:
-            owner = self._fitted._publish(self._known(name))
-            loan = self._fitted._wrap(owner), weakref.ref(owner)
-            if self._fitted._library != "jax":  # whose arrays cannot change, and may be rounded
+            owner = self._fitted.publish(self._known(name))
+            loan = self._fitted.wrap(owner), weakref.ref(owner)
+            if self._library != "jax":  # whose arrays cannot change, and may be rounded
                 self._loans[name] = loan
         return loan[0]
 
@@ -60,27 +62,28 @@ class Edits:
             self._collect()
         if self._changed:
             fitted = self._fitted
-            record = _edited(fitted._record, self._values)
-            self.model, self._changed = EditedModel(record, fitted._library, fitted._device), False
+            _keep_on_host(self)
+            record = _edited(fitted.record.on(CPU), self._values)
+            self.model = Model(record, fitted.library, fitted.device, edited=True)
+            self._changed = False
         self.touched = False
 
     def watch(self) -> None:
         """Compiled code skips `update`, so have its graph check the arrays that are still held."""
         if self.touched:  # reading this makes torch.compile start afresh after each `lend`
             self.update()
-        if self._loans and is_compiling() and self._fitted._library != "cupy":
-            from ..torch import require_equal
-
+        if self._loans and is_compiling() and self._library in ("numpy", "torch"):
+            _keep_on_host(self)  # where the compiler can read them
             for name, (lent, _) in self._loans.items():
                 require_equal(lent, self._known(name), _EDITED_LATE)
 
     def _known(self, name: str) -> Array:
         if name not in self._values:
-            self._values[name] = _fitted(self._fitted._record, name)
+            self._values[name] = _fitted(self._fitted.record, name)
         return self._values[name]
 
     def _take(self, name: str, values: Array) -> None:
-        record = self._fitted._record
+        record = self._fitted.record
         n = len(record.scale)
         if name == "mean" and not values.ndim:
             values = np.full(n, values)
@@ -94,10 +97,10 @@ class Edits:
             if (loan := self._loans.get(name)) is None:  # another thread ended it
                 continue
             lent, owner = loan
-            with unrecorded() if self._fitted._library == "torch" else nullcontext():
-                values = to_host(lent)
-            if not np.array_equal(values, self._known(name)):
-                self._take(name, values)
+            with unrecorded() if self._library == "torch" else nullcontext():
+                values = unwrap(lent)[0]
+            if not _is_equal(values, self._known(name)):
+                self._take(name, to_host(values))
             # Let go for a moment, to learn whether anything else holds the array or its memory.
             survivor = weakref.ref(lent)
             self._loans.pop(name, None)
@@ -105,54 +108,25 @@ class Edits:
             if (lent := survivor()) is not None:
                 self._loans[name] = lent, owner
             elif (memory := owner()) is not None:
-                self._loans[name] = self._fitted._wrap(memory), owner
-
-
-class EditedModel(Model):
-    """Its components need not be orthonormal, nor its variances in order."""
-
-    _diagonal: Model | None = None
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        from ...model.storage import check_record
-
-        try:
-            check_record(self._record)
-        except ValueError as error:
-            raise ValueError(f"A model file cannot hold these edits: {error}. Pickle it.") from None
-        super().save(path)
-
-    @property
-    def _gaussian(self) -> Model:
-        _diagonalise(self)
-        assert self._diagonal is not None
-        return self._diagonal
+                self._loans[name] = self._fitted.wrap(memory), owner
 
 
 @run_while_compiling
-def _diagonalise(model: EditedModel) -> None:
-    """Find the axes of Cᵀ·diag(variance − noise)·C + noise·I, scikit-learn's covariance."""
-    if model._diagonal is not None:
-        return
-    record = model._record
-    _check_lengths(record)
-    noise, spread = noise_deviation(record), deviations(record) * ~record.null
-    signal = np.sqrt(np.maximum(spread - noise, 0)) * np.sqrt(spread + noise)
-    _, lengths, axes = np.linalg.svd(record.components * signal[:, None], full_matrices=False)
-    spread = np.hypot(lengths, noise)
-    diagonal = record._replace(
-        components=axes.astype(record.components.dtype),
-        singular_values=spread * record.freedom**0.5,
-        null=spread <= spread[0] * len(record.scale) * np.finfo(FLOAT64).eps,
-    )
-    model._diagonal = Model(diagonal, model._library, model._device)
+def _keep_on_host(edits: Edits) -> None:
+    edits._values.update({name: to_host(values) for name, values in edits._values.items()})
+
+
+def _is_equal(values: Array, known: Array) -> bool:
+    backend = backend_of(values)
+    with backend.active():
+        return bool(backend.xp.array_equal(values, backend.asarray(known)))
 
 
 def _fitted(record: Record, name: str) -> Array:
-    """An attribute as the model shows it, on the host."""
+    """An attribute as the model shows it, on the device that holds it."""
     if name == "components":
         return record.components
-    with np.errstate(over="ignore"):
+    with backend_of(record.mean_high).active():
         if name == "mean":
             return (record.mean_high + record.mean_low).astype(record.components.dtype)
         return (record.singular_values**2 / record.freedom).astype(record.components.dtype)
@@ -160,7 +134,7 @@ def _fitted(record: Record, name: str) -> Array:
 
 def _edited(record: Record, values: dict[str, Array]) -> Record:
     """Entries that were left alone keep the digits that the attributes round away."""
-    components = values.get("components", record.components)
+    components: Array = values.get("components", record.components)
     shown_mean, shown = _fitted(record, "mean"), _fitted(record, "explained_variance")
     mean: Array = values.get("mean", shown_mean)
     variances: Array = values.get("explained_variance", shown)
@@ -188,12 +162,5 @@ def _edited(record: Record, values: dict[str, Array]) -> Record:
         left = max(record.dimensions - k, 0) * record.freedom
         edited = edited._replace(dropped=noise_deviation(record) * left**0.5)
     if record.whiten:
-        _check_lengths(edited)
+        check_variances(edited)
     return edited
-
-
-def _check_lengths(record: Record) -> None:
-    if np.isnan(record.singular_values).any():
-        raise ValueError(
-            f"components_ has {len(record.components)} rows. Give explained_variance_ as many."
-        )

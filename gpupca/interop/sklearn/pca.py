@@ -16,15 +16,15 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ...backends import CPU, to_host
-from ...backends.libraries import is_recorded, run_while_compiling, uncompiled
 from ...fitting import fit_spectrum
 from ...matrix.weights import read_weights
+from ...model import migrations
 from ...model.model import Model
 from ...options import read_options
 from ...sources.opening import kind_of, with_shape
 from ...stream.accumulator import Accumulator, check_stream_options
-from ...stream.resuming import Dropped, Resumed
-from .completion import completed
+from ...stream.resuming import Dropped
+from ..torch import is_recorded, run_while_compiling, uncompiled
 from .editing import Edits
 
 _OPTIONS = tuple(inspect.signature(read_options).parameters)
@@ -91,6 +91,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     feature_names_in_ : (n,) only if a DataFrame with string column names was fitted.
     """
 
+    __module__ = "gpupca"  # the name that pickles hold
+
     _model: Model | None = None  # None again after each `partial_fit`, until a result is read
     _edits: Edits | None = None  # of `_model`, which stays as it was fitted
     _accumulator: Accumulator | None = None
@@ -135,6 +137,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.random_state = random_state
         self.progress = progress
 
+    def __getstate__(self) -> dict[str, Any]:
+        dropped, edits = self._dropped, self._edits
+        plain = {"_dropped": dropped and dropped._asdict(), "_edits": edits and edits.state()}
+        return {**super().__getstate__(), **migrations.CURRENT, **plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrations.upgraded("PCA", state)
+        dropped, edits = state.pop("_dropped"), state.pop("_edits")
+        super().__setstate__(state)
+        if dropped:
+            self._dropped = Dropped(**dropped)
+        if edits:
+            self._edits = Edits(state["_model"], edits)
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None or self._accumulator is not None
 
@@ -163,8 +179,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         checked = read_options(**options)
         model, spectrum = fit_spectrum(X, checked, sample_weight, self.device, self.progress)
         dropped = Dropped.of(spectrum, model.n_samples)
-        if self.n_components is None and model.n_components < model.n_features:
-            model = model._with(**completed(model._record)._asdict())
         self._learn_columns(X, model.n_features)
         self._model, self._accumulator, self._fitted_options = model, None, options
         self._dropped, self._edits = dropped, None
@@ -246,7 +260,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if not accumulator.update(X, sample_weight).n_samples:
             return None
         ddof, scaled = self._fitted_options["ddof"], self._fitted_options["scale"]
-        return Resumed(accumulator, self._model, dropped, ddof, scaled)
+        return accumulator.follow(self._model, dropped, ddof, scaled)
 
     def _check_resumable(self, model: Model) -> Dropped:
         fitted = self._fitted_options
