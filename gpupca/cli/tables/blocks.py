@@ -23,8 +23,7 @@ class Blocks:
     def __iter__(self) -> Iterator[bytes]:
         rest = b""
         for data in self._in_utf8():
-            data = rest + data
-            if end := _last_row_end(data):
+            if end := _last_row_end(data := rest + data):
                 yield data[:end]
             rest = data[end:]
         if rest:

@@ -102,10 +102,12 @@ class TextTable(Table):
         texts = dict.fromkeys([*numeric, *labels], pa.string())
         converting = ConvertOptions(include_columns=list(texts), null_values=self.numbers.gap_marks)
         converting.decimal_point = self.numbers.decimal or "\x1f"  # until it is known, neither mark
+        # Arrow's threads outlive the call. One that freed Python's bytes at exit would abort it.
+        pa.FixedSizeBufferWriter(own := pa.allocate_buffer(len(block))).write(block)
         for types in texts | dict.fromkeys({*numeric} - {*labels}, pa.float64()), texts:
             converting.column_types = types
             with contextlib.suppress(pa.ArrowInvalid):
-                cells = read_csv(pa.BufferReader(block), reading, parsing, converting)
+                cells = read_csv(pa.BufferReader(own), reading, parsing, converting)
                 break
         else:
             return None
