@@ -79,7 +79,7 @@ def tile_row(megabytes):
     X = gaussian(VALUES // 128, 128, FLOAT64)
     X[:, 0] = X[:, 1]  # a null component, which takes the rotated pass and so writes tiles
     host = np.resize(gaussian(4099, 256).get(), (VALUES // 256, 256))
-    with mock.patch("gpupca.backends.cuda.backend._TILE_BYTES", megabytes << 20):
+    with mock.patch("gpupca.backends.cuda.backend.TILE_BYTES", megabytes << 20):
         on_device = milliseconds(lambda: gpupca.fit(X), 3)
         return [megabytes, on_device, milliseconds(lambda: gpupca.fit(host, 8, device="cuda"), 3)]
 

@@ -127,9 +127,9 @@ class Backend(ABC):
     def active(self) -> AbstractContextManager[Any]:
         """A context in which `xp` works on this device."""
 
-    @abstractmethod
     def queue(self) -> object:
         """Identifies the device and its current stream. Work on one queue runs in order."""
+        return self.name
 
     @abstractmethod
     def holds(self, array: Array) -> bool:
@@ -139,17 +139,17 @@ class Backend(ABC):
     def asarray(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         """`array` on this device, from wherever it lives."""
 
-    @abstractmethod
     def publish(self, array: Array) -> Array:
         """`array` on this device, from wherever it lives, and ready for use on any stream."""
+        return self.asarray(array)
 
     @abstractmethod
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
         """The ladder for a Gram of this order, from the cheapest up. It ends with `DOUBLE`."""
 
-    @abstractmethod
     def settle(self, square: Array) -> Array:
         """`square` on the device that factorises a matrix of its order sooner: here or the host."""
+        return square
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -164,9 +164,9 @@ class Backend(ABC):
     def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
         """All of `values` as one tile."""
 
-    @abstractmethod
     def matmul(self, a: Array, b: Array) -> Array:
         """a·b in the operands' full precision. For float64, `a @ b` is the same."""
+        return a @ b
 
     @abstractmethod
     def eigh(self, a: Array) -> tuple[Array, Array]:

@@ -24,10 +24,10 @@ def likeliest_rank(variances: Vector, samples: float, floor: float = 1e-28) -> i
         return 1
     variances = np.maximum(variances / variances[0], floor)
     distinct = variances[1:] < (1 - _TIE) * variances[:-1]
-    return int(np.argmax(np.where(distinct, _log_evidence(variances, samples), -np.inf))) + 1
+    return int(np.argmax(np.where(distinct, log_evidence(variances, samples), -np.inf))) + 1
 
 
-def _log_evidence(variances: Vector, samples: float) -> Vector:
+def log_evidence(variances: Vector, samples: float) -> Vector:
     """Laplace's approximation, for each rank from 1 to n − 1."""
     n = len(variances)
     ranks = np.arange(1, n)

@@ -71,7 +71,7 @@ def test_views(cupy, card, view, order):
 @pytest.mark.parametrize("shape", [(700, 40), (40, 700)])
 def test_many_tiles(cupy, card, monkeypatch, shape, order):
     """Each pinned buffer is reused, and the last tile is short."""
-    monkeypatch.setattr("gpupca.backends.cuda.backend._TILE_BYTES", 40_000)
+    monkeypatch.setattr("gpupca.backends.cuda.backend.TILE_BYTES", 40_000)
     X = np.asarray(sample(*shape), order=order)
     options = {"scale": True, "sample_weight": np.arange(len(X)) % 3}
     expected = everything(X, **options)
@@ -193,3 +193,17 @@ def test_tf32_changes_nothing(cupy, tmp_path):
     subprocess.run([sys.executable, "-c", script, path], env=environment, check=True)
     with np.load(path) as found:
         assert_only_the_bare_product_changed(list(found.values()), expected)
+
+
+@pytest.mark.parametrize("shape", [(700, 576), (576, 700)])
+def test_a_report_says_int8_just_when_digits_ran(cupy, card, monkeypatch, tmp_path, shape):
+    from gpupca.backends.cuda import kernels
+
+    splits, split = [], kernels.split_digits
+    monkeypatch.setattr(kernels, "split_digits", lambda *args: splits.append(1) or split(*args))
+    X = np.random.default_rng(0).standard_normal(shape, np.float32)
+    model = gpupca.fit(cupy.asarray(X), 100)
+    assert bool(splits) == card.widening_is_free
+    assert model.report.precision == ("int8" if splits else "float32")
+    model.save(tmp_path / "model.npz")
+    assert gpupca.load(tmp_path / "model.npz").report.precision == model.report.precision

@@ -59,7 +59,7 @@ def test_host_data_crosses_once(emulator, card):
 
 
 def test_device_memory_does_not_grow_with_host_data(emulator, card, monkeypatch):
-    monkeypatch.setattr("gpupca.backends.cuda.backend._TILE_BYTES", 2**16)
+    monkeypatch.setattr("gpupca.backends.cuda.backend.TILE_BYTES", 2**16)
     X = data(16_384, 16)  # sixteen times as large
     assert counted(emulator, gpupca.fit, X, 4, device="cuda").peak < 3 * 2**16
 

@@ -98,7 +98,7 @@ def test_another_allocator_is_asked_what_its_pool_has(emulator):
 @pytest.mark.parametrize("shape", [(300, 140), (140, 300)])
 def test_matrices_too_large_for_cusolver_go_to_lapack(cupy, emulator, monkeypatch, solver, shape):
     routines = "eigh", "svd", "qr", "cholesky"
-    monkeypatch.setattr("gpupca.backends.cuda.backend._MOST_VALUES", dict.fromkeys(routines, 100))
+    monkeypatch.setattr("gpupca.backends.cuda.backend.MOST_VALUES", dict.fromkeys(routines, 100))
     for routine in routines:
         monkeypatch.setattr(cupy.linalg, routine, None)
     emulator.cuda_version = 12_090

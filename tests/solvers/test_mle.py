@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.decomposition._pca import _assess_dimension
 
 import gpupca
-from gpupca.solvers.mle import _log_evidence, likeliest_rank
+from gpupca.solvers.mle import likeliest_rank, log_evidence
 
 
 def noisy(seed, m, n, signal, noise):
@@ -21,7 +21,7 @@ def noisy(seed, m, n, signal, noise):
 def test_the_evidence_is_scikit_learns(n):
     variances = np.sort(np.random.default_rng(n).gamma(0.5, size=n))[::-1]
     expected = [_assess_dimension(variances, rank, 200) for rank in range(1, n)]
-    assert_allclose(_log_evidence(variances, 200), expected, rtol=1e-10)
+    assert_allclose(log_evidence(variances, 200), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -58,9 +58,6 @@ class CpuBackend(Backend):
     def in_this_thread(self) -> AbstractContextManager[Any]:
         return one_core()
 
-    def queue(self) -> object:
-        return self.name
-
     def holds(self, array: Array) -> bool:
         return isinstance(array, np.ndarray)
 
@@ -70,14 +67,8 @@ class CpuBackend(Backend):
                 array = array.get(order="A")
         return np.asarray(array, dtype)
 
-    def publish(self, array: Array) -> Array:
-        return self.asarray(array)
-
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
         return Arithmetic("float32", FLOAT32, self.rates.float32 / self.rates.float64), DOUBLE
-
-    def settle(self, square: Array) -> Array:
-        return square
 
     def free_bytes(self) -> int:
         return free_host_bytes()
@@ -116,28 +107,22 @@ class CpuBackend(Backend):
     def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
         return HostTile(slice(0, len(values)), values, shift, precision, Scratch())
 
-    def matmul(self, a: Array, b: Array) -> Array:
-        return a @ b
-
     # numpy.linalg computes float32 input in float64, so real float32 needs SciPy's LAPACK.
 
-    def eigh(self, a: Array) -> tuple[Array, Array]:
+    def eigh(self, a: Array) -> Any:
         with _threads_for(a):
             if a.dtype == FLOAT64:
                 return np.linalg.eigh(a)
-            values, vectors = _scipy().eigh(a, driver="evd", check_finite=False)
-        return values, vectors
+            return _scipy().eigh(a, driver="evd", check_finite=False)
 
-    def svd(self, a: Array) -> tuple[Array, Array, Array]:
+    def svd(self, a: Array) -> Any:
         with _threads_for(a):
             if a.dtype == FLOAT64:
                 return np.linalg.svd(a, full_matrices=False)
-            left, values, right = _scipy().svd(a, full_matrices=False, check_finite=False)
-        return left, values, right
+            return _scipy().svd(a, full_matrices=False, check_finite=False)
 
-    def qr(self, a: Array) -> tuple[Array, Array]:
-        q, r = _scipy().qr(a, mode="economic", check_finite=False)
-        return q, r
+    def qr(self, a: Array) -> Any:
+        return _scipy().qr(a, mode="economic", check_finite=False)
 
     def triangle(self, a: Array) -> Array:
         # geqrt recurses within each panel, which on tall input is several times faster than geqrf.

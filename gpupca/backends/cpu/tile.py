@@ -92,7 +92,8 @@ class HostTile(Tile):
         pivot, row_scale, column_scale = self._shift
         if is_ready(block, self._shift, precision):
             return block
-        tile = self._scratch.take("tile", block.shape, precision, "CF"[is_column_major(block)])
+        order = "F" if is_column_major(block) else "C"
+        tile = self._scratch.take("tile", block.shape, precision, order)
         if pivot is None:
             np.copyto(tile, block, casting="unsafe")
         else:

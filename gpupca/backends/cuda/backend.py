@@ -17,9 +17,8 @@ from ..cpu.backend import CPU
 from . import memory as cuda_memory
 from .rates import RATES, ladder
 from .staging import staged
-from .tile import DeviceTile, gemm, needs_no_tile
+from .tile import TILE_BYTES, DeviceTile, gemm, needs_no_tile
 
-_TILE_BYTES = 2**28
 _SMALLEST_COPY = 2**24
 _HOST_ORDER = 128  # up to here LAPACK finishes before cuSOLVER has launched its kernels
 _QR_VALUES = 2**27  # in each tile of a tall QR
@@ -27,7 +26,7 @@ _UNASKED_BYTES = 2**22  # less is not worth asking the driver about
 # cuSOLVER counts values and workspace in 32 bits, so LAPACK takes larger matrices. svd is silently
 # wrong from order 19,000 (cupy#7611). Before CUDA 13, eigh fails above about 25,000
 # (NVIDIA/CUDALibrarySamples#246).
-_MOST_VALUES = {"svd": 18_900**2, "eigh": 23_000**2, "qr": 2**31 - 1, "cholesky": 2**31 - 1}
+MOST_VALUES = {"svd": 18_900**2, "eigh": 23_000**2, "qr": 2**31 - 1, "cholesky": 2**31 - 1}
 
 
 class CudaBackend(Backend):
@@ -112,13 +111,13 @@ class CudaBackend(Backend):
             # Large tiles copy fastest, but it takes several for copying to overlap computing.
             stored = across * values.dtype.itemsize
             length = min(
-                max(extent // 8, _SMALLEST_COPY // stored), _TILE_BYTES // max(line, stored)
+                max(extent // 8, _SMALLEST_COPY // stored), TILE_BYTES // max(line, stored)
             )
             self._make_room(min(length, extent) * (line + 2 * stored))
         elif needs_no_tile(self, values, shift, plan):
             length = 2**30  # no tile is written, so one launch can read everything
         else:
-            length = _TILE_BYTES // line
+            length = TILE_BYTES // line
             self._make_room(min(length, extent) * line)
         parts = list(spans(0, extent, max(length, 1)))
         pivot, row_scale, column_scale = shift
@@ -141,17 +140,14 @@ class CudaBackend(Backend):
     def matmul(self, a: Array, b: Array) -> Array:
         return gemm(a, b)
 
-    def eigh(self, a: Array) -> tuple[Array, Array]:
-        values, vectors = _factorise("eigh", a)
-        return values, vectors
+    def eigh(self, a: Array) -> Any:
+        return _factorise("eigh", a)
 
-    def svd(self, a: Array) -> tuple[Array, Array, Array]:
-        left, values, right = _factorise("svd", a, full_matrices=False)
-        return left, values, right
+    def svd(self, a: Array) -> Any:
+        return _factorise("svd", a, full_matrices=False)
 
-    def qr(self, a: Array) -> tuple[Array, Array]:
-        q, r = _factorise("qr", a, mode="reduced")
-        return q, r
+    def qr(self, a: Array) -> Any:
+        return _factorise("qr", a, mode="reduced")
 
     def triangle(self, a: Array) -> Array:
         rows, columns = a.shape
@@ -181,7 +177,7 @@ class CudaBackend(Backend):
 
 def _factorise(routine: str, a: Array, **options: Any) -> Any:
     unlimited = routine == "eigh" and cupy.cuda.runtime.runtimeGetVersion() >= 13_000
-    if unlimited or a.size <= _MOST_VALUES[routine]:
+    if unlimited or a.size <= MOST_VALUES[routine]:
         return getattr(cupy.linalg, routine)(a, **options)
     purpose = f"The {routine} of a matrix too large for cuSOLVER"
     CPU.require(6 * 8 * a.size, purpose, "Ask for a small count as n_components.")

@@ -35,7 +35,6 @@ OPTIONS: tuple[str, ...] = ("--std=c++17",)
 
 _DIAGONAL_COST = 0.55  # of a block on the Gram's diagonal, beside one off it
 _LOADING_COST = 0.25  # the share of a block's time that does not shrink with its products
-_JOIN_NAME = "slices.cu", "join_digits<3>"
 
 
 def source(file: str) -> str:
@@ -49,39 +48,24 @@ def source(file: str) -> str:
 
 def instantiations() -> Iterator[tuple[str, str]]:
     """The file and name of every kernel that can be launched."""
-    yield from (_sparse_name(index) for index in ("int32", "int64"))
-    yield _JOIN_NAME
-    yield from (_split_name(stored) for stored in FUSED_TYPES)
+    yield from (_name("sparse.cu", "sparse_product", index) for index in ("int32", "int64"))
+    yield _name("slices.cu", "join_digits", 3)
+    yield from (_name("slices.cu", "split_digits", stored) for stored in FUSED_TYPES)
     for side in _SIDES:
-        yield _reduce_name(side)
-        yield from (_gram_name(stored, side) for stored in FUSED_TYPES)
+        yield _name("gram.cu", "gram_reduce", side)
+        function = "gram_narrow" if side <= 32 else "gram_blocked"
+        yield from (_name("gram.cu", function, stored, side) for stored in FUSED_TYPES)
     for out in ("float32", "float64"):
-        yield from (_prepare_name(stored, out) for stored in _TYPES)
-        yield from (_project_name(stored, out, g) for stored in FUSED_TYPES for g in _GROUPS)
+        yield from (_name("prepare.cu", "prepare", stored, out) for stored in _TYPES)
+        for groups in _GROUPS:
+            yield from (_name("project.cu", "project", kind, out, groups) for kind in FUSED_TYPES)
 
 
-def _gram_name(stored: str, side: int) -> tuple[str, str]:
-    return "gram.cu", f"gram_{'narrow' if side <= 32 else 'blocked'}<{_TYPES[stored]}, {side}>"
-
-
-def _split_name(stored: str) -> tuple[str, str]:
-    return "slices.cu", f"split_digits<{_TYPES[stored]}>"
-
-
-def _reduce_name(side: int) -> tuple[str, str]:
-    return "gram.cu", f"gram_reduce<{side}>"
-
-
-def _prepare_name(stored: str, out: str) -> tuple[str, str]:
-    return "prepare.cu", f"prepare<{_TYPES[stored]}, {_TYPES[out]}>"
-
-
-def _project_name(stored: str, out: str, groups: int) -> tuple[str, str]:
-    return "project.cu", f"project<{_TYPES[stored]}, {_TYPES[out]}, {groups}>"
-
-
-def _sparse_name(index: str) -> tuple[str, str]:
-    return "sparse.cu", f"sparse_product<{_TYPES[index]}>"
+@cache
+def _name(file: str, function: str, *parameters: str | int) -> tuple[str, str]:
+    """A template's file and instance, for these dtype names and sizes."""
+    words = (_TYPES[word] if isinstance(word, str) else str(word) for word in parameters)
+    return file, f"{function}<{', '.join(words)}>"
 
 
 @cache
@@ -122,15 +106,16 @@ def gram(x: Array, shift: Shift, multiprocessors: int) -> Array:
     counts = np.int64(sum(count << 16 * case for case, count in enumerate(splits)))
     partials = cupy.empty((max(splits), blocks, side + 2, side), FLOAT64)
     arguments = (*_matrix(x, np.int32), shift.pivot, shift.row_scale, partials)
-    name = _gram_name(x.dtype.name, side)
     if side <= 32:
+        name = _name("gram.cu", "gram_narrow", x.dtype.name, side)
         _launch(name, (max(splits),), 256, *arguments)
     else:
+        name = _name("gram.cu", "gram_blocked", x.dtype.name, side)
         grid, threads = (blocks, max(splits)), side * side // 32
         _launch(name, grid, threads, *arguments, counts, shared=512 * side)
     out = cupy.empty((columns + 2, columns), FLOAT64)
-    grid = (_ceil(out.size, 128), 1)
-    _launch(_reduce_name(side), grid, 128, partials, counts, np.int32(columns), out)
+    name, grid = _name("gram.cu", "gram_reduce", side), (_ceil(out.size, 128), 1)
+    _launch(name, grid, 128, partials, counts, np.int32(columns), out)
     return out
 
 
@@ -175,11 +160,12 @@ def _prepare(
         across = 256 // min(256, 1 << (_ceil(rows, 8) - 1).bit_length())
     else:
         across = min(128, 1 << (columns - 1).bit_length())
+    order = "F" if column_major else "C"
     strips = _ceil(columns, across)
     splits = min(max(6 * multiprocessors // strips, 1), _ceil(rows, 8 * 256 // across))
-    tile = None if precision is None else cupy.empty(x.shape, precision, "CF"[column_major])
+    tile = None if precision is None else cupy.empty(x.shape, precision, order)
     partials = cupy.empty((splits, 3, columns), FLOAT64) if moments else None
-    name = _prepare_name(x.dtype.name, (precision or FLOAT64).name)
+    name = _name("prepare.cu", "prepare", x.dtype.name, (precision or FLOAT64).name)
     layout = np.int32(across), np.int32(column_major)
     _launch(name, (strips, splits), 256, *_matrix(x, np.int64), *shift, *layout, tile, partials)
     return tile, partials
@@ -190,21 +176,22 @@ def split_digits(x: Array, shift: Shift, peaks: Array) -> Array:
     grid = _ceil(x.shape[1], 32), _ceil(len(x), 256)
     digits = cupy.empty((3, 32 * grid[0], 256 * grid[1]), np.int8)
     arguments = *_matrix(x, np.int32), shift.pivot, shift.row_scale, peaks, digits
-    _launch(_split_name(x.dtype.name), grid, 256, *arguments)
+    _launch(_name("slices.cu", "split_digits", x.dtype.name), grid, 256, *arguments)
     return digits
 
 
 def join_digits(products: Array, peaks: Array, gram: Array) -> None:
     """Add the Gram that the digits' products stand for to `gram`."""
     patches, counts = _ceil(len(gram), 16), (np.int32(len(products) // 3), np.int32(len(gram)))
-    _launch(_JOIN_NAME, (patches, patches), 256, products, *counts, peaks, gram)
+    name = _name("slices.cu", "join_digits", 3)
+    _launch(name, (patches, patches), 256, products, *counts, peaks, gram)
 
 
 def project(x: Array, pivot: Array, weights: Array, offset: Array, out: Array) -> None:
     """out = (x − pivot)·weights − offset. The last three are C-contiguous and of one dtype."""
     width = weights.shape[1]
     groups = next((groups for groups in _GROUPS if width <= 8 * groups), _GROUPS[-1])
-    name = _project_name(x.dtype.name, out.dtype.name, groups)
+    name = _name("project.cu", "project", x.dtype.name, out.dtype.name, groups)
     # Blocks that share rows are neighbours, so all but the first find them in the L2 cache.
     grid = _ceil(width, 8 * groups), min(_ceil(len(x), 128), 4096)
     _launch(name, grid, 128, *_matrix(x, np.int32), pivot, weights, offset, np.int32(width), out)
@@ -217,5 +204,5 @@ def sparse_product(data: Array, indices: Array, indptr: Array, dense: Array) -> 
     if out.size:
         grid = (min(_ceil(out.size, 128), 2**20),)
         arguments = (data, indices, indptr, np.int64(rows), dense, np.int32(width), out)
-        _launch(_sparse_name(indices.dtype.name), grid, 128, *arguments)
+        _launch(_name("sparse.cu", "sparse_product", indices.dtype.name), grid, 128, *arguments)
     return out

@@ -18,8 +18,7 @@ from ..base import FLOAT64, Array, Shift, Sweep, T, Tile, Vector, cut, spans
 from ..cpu.backend import CPU
 from ..sparse import SparseMatrix
 from . import kernels
-
-_TILE_BYTES = 2**28
+from .tile import TILE_BYTES
 
 
 class DeviceSparse(SparseMatrix):
@@ -60,7 +59,7 @@ class DeviceSparse(SparseMatrix):
         line = 8 * max(self.shape[1 - plan.axis], plan.width)
 
         def tiles() -> Iterator[Tile]:
-            for span in spans(0, self.shape[plan.axis], max(_TILE_BYTES // line, 1)):
+            for span in spans(0, self.shape[plan.axis], max(TILE_BYTES // line, 1)):
                 tile = self.backend.tile(*cut(self, shift, span, plan.axis), plan.precision)
                 tile.span = span
                 yield tile

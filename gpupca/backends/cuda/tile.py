@@ -15,6 +15,8 @@ from .rates import FUSED_ORDER
 if TYPE_CHECKING:
     from .backend import CudaBackend
 
+TILE_BYTES = 2**28
+
 
 def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
     """a·b straight from cuBLAS. `a @ b` would drop to three digits under CUPY_TF32=1."""
