@@ -27,11 +27,11 @@ def solve(matrix: CentredMatrix, request: Request, svd_solver: str) -> Spectrum:
         matrix.dtype == FLOAT64,
         svd_solver,
         request.precision,
-        tol=request.contract.relative,
-        weighted=matrix.weights.roots is not None,
-        costs=matrix.source.costs,
-        rates=matrix.backend.rates,
-        memory=matrix.backend.free_bytes() if is_large else math.inf,
+        request.contract.relative,
+        matrix.weights.roots is not None,
+        matrix.source.costs,
+        matrix.backend.rates,
+        matrix.backend.free_bytes() if is_large else math.inf,
     )
     for route in routes(problem):
         if route in _SOLVERS and (spectrum := _SOLVERS[route](matrix, request)):

@@ -10,7 +10,7 @@ from ..backends.cpu.sparse_costs import FLOAT32_DENSITY, PRODUCT_ENTRY, TRANSPOS
 _GRAM_READS = 3  # a Gram's tile is read, written shifted, and read again
 
 
-@dataclass(frozen=True)
+@dataclass
 class Costs:
     """Of a dense array. `streamed` if each pass copies it from another device."""
 
@@ -48,7 +48,7 @@ class ChunkedCosts(Costs):
         return 1 / rates.reload
 
 
-@dataclass(frozen=True)
+@dataclass
 class SparseCosts(Costs):
     entries: int = 0
     is_at_hand, keeps_zeros, has_float32_products = False, True, False
