@@ -127,7 +127,7 @@ class DenseSource(Source):
         gram, *others = (part for part, _ in parts if part is not None)
         for other in others:
             gram += other
-        moments = host(sum(part for _, part in parts))
+        moments: Array = sum(host(part) for _, part in parts)
         return Sums(moments[0], moments[1], backend.settle(gram), moments[2:].T)
 
     def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:

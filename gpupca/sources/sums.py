@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import add
 
 from ..backends.base import FLOAT64, Array
 
@@ -25,4 +27,4 @@ def pairwise_sum(terms: Iterable[Array]) -> Array:
         for _ in range((count & -count).bit_length() - 1):  # the carries of a binary counter
             term = partials.pop() + term
         partials.append(term)
-    return sum(reversed(partials))
+    return reduce(add, reversed(partials)) if partials else 0  # `sum` would launch one more kernel
