@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from .matrix.centred import CentredMatrix
 from .matrix.columns import grain
 from .matrix.weights import read_weights
-from .model.model import Model
-from .model.record import Origin, finish
+from .model.model import Model, fitted
+from .model.record import Origin
 from .options import Options, read_options
 from .solvers import solve
+from .solvers.choice import Problem, choose
 from .solvers.spectrum import Request, Spectrum
+from .sources.costs import ChunkedCosts
+from .sources.inputs import Input
 from .sources.opening import open_input
-from .stream.accumulator import is_read_once, read_stream, solve_stream
+from .stream.accumulator import checked_stream, solve_stream
+from .stream.state import Stream
 
 
 def fit(
@@ -67,26 +72,41 @@ def fit_spectrum(
 ) -> tuple[Model, Spectrum]:
     """The model, and the solver's answer, which may hold more components."""
     given = open_input(X, device, progress, consume=True)
-    if is_read_once(given, options):
-        stream = read_stream(given, options, sample_weight, device)
-        spectrum, origin, place = solve_stream(stream, options)
-        return Model(finish(spectrum, origin, options), *place), spectrum
-    source, library, names = given.source, given.library, given.names
-    weights = read_weights(sample_weight, source.shape[0], source.home)
+    if _is_read_once(given, options):
+        stream, check = checked_stream(options, device), partial(_check_count, options)
+        spectrum, origin = solve_stream(given.fold(stream, sample_weight, False, check), options)
+    else:
+        spectrum, origin = _solve_matrix(given, options, sample_weight)
+    return fitted(spectrum, origin, options), spectrum
+
+
+def _is_read_once(given: Input, options: Options) -> bool:
+    """Whether the rows must go into a stream, or are elsewhere and are best read so."""
+    if not given.is_lazy:
+        return not given.is_rereadable
+    problem = Problem(*given.shape, options.n_components, costs=ChunkedCosts())
+    problem = problem._replace(svd_solver=options.svd_solver, precision=options.precision)
+    return choose(problem) == "stream"
+
+
+def _solve_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Spectrum, Origin]:
+    source, names = given.source, given.names
+    rows, stored = source.shape[0], source.dtype
+    weights = read_weights(sample_weight, rows, source.home)
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
     request = Request.of(options, matrix.shape, weights, matrix.dtype)
-    backend = source.backend
-    with backend.active():
-        spectrum = solve(matrix, request, options.svd_solver)
-        origin = Origin(
-            matrix.columns,
-            weights,
-            matrix.shape[0],
-            matrix.dtype,
-            source.dtype,
-            grain(source.dtype) * matrix.columns.norms(weights.total),
-            names,
-            backend.name,
-            matrix.passes,
+    with source.backend.active():
+        spectrum, columns = solve(matrix, request, options.svd_solver), matrix.columns
+        noise = grain(stored) * columns.norms(weights.total)
+    run = given.library, source.home.name, source.backend.name, matrix.passes
+    return spectrum, Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run)
+
+
+def _check_count(options: Options, stream: Stream) -> None:
+    """Say so now, and not at the end of a long pass."""
+    count, columns = options.n_components, stream.columns
+    if isinstance(count, int) and columns and count > columns:
+        raise ValueError(
+            f"n_components={count} is out of range: X has {columns} feature(s), so it "
+            f"must be between 1 and {columns}."
         )
-        return Model(finish(spectrum, origin, options), library, source.home.name), spectrum

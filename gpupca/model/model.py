@@ -13,9 +13,11 @@ import numpy as np
 from ..backends import CPU, backend_named, backend_of
 from ..backends.base import Array, Backend
 from ..backends.libraries import wrap
+from ..options import Options
+from ..solvers.spectrum import Spectrum
 from . import likelihood, migrations
 from .projection import forward_weights
-from .record import Record, deviations, variance_ratios
+from .record import Origin, Record, deviations, finish, variance_ratios
 from .report import Report, relative_errors, variance_table
 from .scoring import Scorer
 
@@ -283,3 +285,9 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Model:
     from .storage import read_record
 
     return Model(read_record(path)).to(device or "cpu")
+
+
+def fitted(spectrum: Spectrum, origin: Origin, options: Options) -> Model:
+    """How every fit ends, whatever its route."""
+    with backend_of(spectrum.directions).active():
+        return Model(finish(spectrum, origin, options), origin.library, origin.home)

@@ -65,8 +65,11 @@ class Origin(NamedTuple):
     stored: DType  # the coarsest that any rows came in, which sets the contract
     storage_noise: Vector  # each column's, as a norm: see `columns.grain`
     names: tuple[str, ...] | None
-    device: str
-    passes: int
+    library: str  # that results come back in
+    home: str  # the device that they go to
+    device: str  # the one that computed
+    passes: int = 1
+    inherited: tuple[float, float] = (0.0, 0.0)  # an earlier fit's error, as shares of σᵢ and σ₁
 
 
 def deviations(record: Record) -> Vector:
@@ -94,10 +97,13 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     components = _signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
     errors = np.maximum(spectrum.errors, sigma * (np.arange(k) >= weights.rows - options.center))
+    reported = errors + EPS[dtype] / 2 * sigma
+    if any(origin.inherited):
+        errors = reported = reported + origin.inherited[0] * sigma + origin.inherited[1] * sigma[0]
     return Record(
         components,
         sigma,
-        errors + EPS[dtype] / 2 * sigma,
+        reported,
         (sigma <= errors) | _is_rounding(components, sigma, origin),
         spectrum.tail.norm,
         columns.pivot,

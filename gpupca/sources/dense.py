@@ -20,6 +20,8 @@ from .masks import unwrap_unmasked
 from .progress import Progress
 from .sums import add_into, pairwise_sum
 
+_AT_HOME, _STREAMED = Costs(), Costs(streamed=True)
+
 
 class DenseInput(Input):
     def __init__(self, X: Any, reading: Reading) -> None:
@@ -51,7 +53,7 @@ class DenseSource(Source):
     def __init__(self, values: Array, backend: Backend, progress: bool | None = None) -> None:
         self.values, self.backend, self.home = values, backend, backend_of(values)
         self.shape, self.dtype = values.shape, values.dtype
-        self.costs = Costs(streamed=self.home is not backend)
+        self.costs = _AT_HOME if self.home is backend else _STREAMED
         self._progress = progress
         self._long_axis = int(self.shape[1] > 2 * self.shape[0])
 

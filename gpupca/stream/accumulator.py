@@ -11,16 +11,13 @@ from ..backends.base import FLOAT32, FLOAT64, result_dtype
 from ..matrix.columns import Columns, check_range
 from ..matrix.weights import Weights, check_freedom
 from ..model import migrations
-from ..model.model import Model
-from ..model.record import Origin, finish
+from ..model.model import Model, fitted
+from ..model.record import Origin
 from ..options import Options, read_options
-from ..solvers.choice import Problem, choose
 from ..solvers.spectrum import Request, Spectrum
-from ..sources.costs import ChunkedCosts
-from ..sources.inputs import Input
 from ..sources.opening import open_input
 from . import solving
-from .resuming import Dropped, resumed, with_inherited_errors
+from .resuming import Dropped, resumed
 from .state import Stream
 from .summary import Summary
 
@@ -46,7 +43,7 @@ class Accumulator:
     __module__ = "gpupca"  # the name that pickles hold
 
     def __init__(self, *, device: str | None = None, precision: str = "auto") -> None:
-        self._stream = _new_stream(read_options(precision=precision), device)
+        self._stream = checked_stream(read_options(precision=precision), device)
         backend_named(device)  # refuses one that is not there
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,34 +111,10 @@ class Accumulator:
         options = read_options(
             n_components, center, scale, whiten, ddof, tol=tol, random_state=random_state
         )
-        spectrum, origin, place = solve_stream(self._stream, options)
-        return Model(with_inherited_errors(finish(spectrum, origin, options), self._stream), *place)
+        return fitted(*solve_stream(self._stream, options), options)
 
 
-def is_read_once(given: Input, options: Options) -> bool:
-    """Whether the rows must be summarised in one pass, or are elsewhere and are best so."""
-    if not given.is_lazy:
-        return not given.is_rereadable
-    problem = Problem(*given.shape, options.n_components, costs=ChunkedCosts())
-    problem = problem._replace(svd_solver=options.svd_solver, precision=options.precision)
-    return choose(problem) == "stream"
-
-
-def read_stream(given: Input, options: Options, sample_weight: Any, device: str | None) -> Stream:
-    def check_count(stream: Stream) -> None:
-        """Say so now, and not at the end of a long pass."""
-        count, columns = options.n_components, stream.columns
-        if isinstance(count, int) and columns and count > columns:
-            raise ValueError(
-                f"n_components={count} is out of range: X has {columns} feature(s), so it "
-                f"must be between 1 and {columns}."
-            )
-
-    return given.fold(_new_stream(options, device), sample_weight, kept=False, check=check_count)
-
-
-def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tuple[str, str]]:
-    """The spectrum, the rest that `finish` needs, and the results' library and device."""
+def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin]:
     summary, layout = stream.summary(), stream.layout
     weights = Weights(summary.weight, summary.weighted_rows)
     check_freedom(weights, summary.rows, options.ddof)
@@ -157,21 +130,14 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin, tu
     columns = Columns.of(
         summary.mean_high, summary.mean_low, summary.scatter, freedom, options.scale
     )
-    origin = Origin(
-        columns,
-        weights,
-        summary.rows,
-        dtype,
-        layout.coarsest,
-        noise,
-        stream.names,
-        layout.device,
-        1,
-    )
-    return solving.solve(summary, columns.scale, request), origin, (layout.library, layout.home)
+    place = layout.library, layout.home, layout.device
+    origin = Origin(columns, weights, shape[0], dtype, layout.coarsest, noise, stream.names, *place)
+    spectrum = solving.solve(summary, columns.scale, request)
+    return spectrum, origin._replace(inherited=stream.inherited)
 
 
-def check_stream_options(options: Options) -> None:
+def checked_stream(options: Options, device: str | None = None) -> Stream:
+    """An empty stream, if these options can go with one."""
     if options.svd_solver != "auto":
         raise ValueError(
             f"svd_solver={options.svd_solver!r} needs all the rows at once, but a stream is read "
@@ -182,10 +148,6 @@ def check_stream_options(options: Options) -> None:
             "precision='float32' cannot go with a stream, which cannot be read again if that "
             "proves too coarse. Use precision='auto'."
         )
-
-
-def _new_stream(options: Options, device: str | None) -> Stream:
-    check_stream_options(options)
     return Stream(device, options.precision, options.tol)
 
 

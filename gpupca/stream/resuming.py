@@ -56,14 +56,6 @@ def resumed(later: Stream, record: Record, dropped: Dropped, ddof: float, scaled
     return later.join(earlier)._replace(inherited=inherited)
 
 
-def with_inherited_errors(record: Record, stream: Stream) -> Record:
-    (relative, floor), sigma = stream.inherited, record.singular_values
-    if not (relative or floor):
-        return record
-    errors = record.errors + (relative * sigma + floor * sigma[0])
-    return record._replace(errors=errors, null=record.null | (sigma <= errors))
-
-
 def _summary(record: Record, dropped: Vector, ddof: float, scaled: bool) -> Summary:
     factor = np.vstack([record.components * record.singular_values[:, None], dropped])
     if scaled:  # a column then has unit variance or none, and its rounding must not be scaled up

@@ -91,13 +91,9 @@ class Stream(NamedTuple):
     def without_rows(self) -> Stream:
         return self._replace(rows=0, blocks=0, tiers=(None,) * _TIERS, buffer=None)
 
-    def collapsed(self) -> Stream:
-        """The same rows as one summary."""
-        return self._holding(self.summary())
-
-    def on_host(self) -> Stream:
-        """Collapsed, with nothing that needs a GPU."""
-        return self._holding(self.summary().on_host())
+    def collapsed(self, on_host: bool = False) -> Stream:
+        """The same rows as one summary, which needs no GPU if it is `on_host`."""
+        return self._holding(self.summary().on_host() if on_host else self.summary())
 
     def _holding(self, summary: Summary) -> Stream:
         return self.without_rows()._push(summary)._replace(rows=self.rows)

@@ -114,8 +114,9 @@ def test_a_pickle_holds_no_gpu_array(cupy, rng):
 def test_a_pickle_from_a_missing_gpu_fits_on_the_host(rng):
     X = with_condition(rng, 300, 5, 10)
     accumulator = Accumulator().update(X)
-    layout = accumulator._stream.layout._replace(library="cupy", home="cuda:99")
-    accumulator._stream = accumulator._stream._replace(layout=layout)
+    state = accumulator.__getstate__()
+    state["layout"] |= {"library": "cupy", "home": "cuda:99"}
+    accumulator.__setstate__(state)
     model = pickle.loads(pickle.dumps(accumulator)).fit()
     assert isinstance(model.components, np.ndarray)
 

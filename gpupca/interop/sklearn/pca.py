@@ -22,7 +22,7 @@ from ...model import migrations
 from ...model.model import Model
 from ...options import read_options
 from ...sources.opening import kind_of, with_shape
-from ...stream.accumulator import Accumulator, check_stream_options
+from ...stream.accumulator import Accumulator, checked_stream
 from ...stream.resuming import Dropped
 from ..torch import is_recorded, run_while_compiling, uncompiled
 from .editing import Edits
@@ -191,7 +191,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         256 features. Otherwise too much of the earlier rows is gone.
         """
         options = self._options()
-        check_stream_options(read_options(**options))
+        checked_stream(read_options(**options))
         if self.__sklearn_is_fitted__():
             X = self._checked(X)
         if self._accumulator is not None:

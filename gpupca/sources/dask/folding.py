@@ -33,7 +33,7 @@ def fold_chunks(X: Any, reading: Reading, tally: T, sample_weight: Any) -> T:
         task(_tally_chunk, block, weight, reading=quietly, empty=empty, number=number)
         for number, (block, weight) in enumerate(zip(blocks, weights, strict=True))
     ]
-    root = task(type(tally).on_host, chunks.tree(_join, leaves))
+    root = task(type(tally).collapsed, chunks.tree(_join, leaves), on_host=True)
     try:
         return tally.join(*chunks.compute([root], leaves, reading.progress))
     except _MisalignedError:
