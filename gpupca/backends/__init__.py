@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .base import Array, Backend
+from .base import Array, Backend, is_instance
 from .cpu.backend import CPU
 from .cuda.discovery import cuda_backend, has_gpu
-from .libraries import is_instance, unwrap
+from .libraries import unwrap
 
 __all__ = ["CPU", "Backend"]
 

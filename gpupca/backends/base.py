@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,12 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 EPS = {FLOAT32: 2.0**-23, FLOAT64: 2.0**-52}
 UNASKED_BYTES = 2**27  # less is not worth asking the system about
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
 
 
 def result_dtype(stored: DType) -> DType:

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from .base import Array
+from .base import Array, is_instance
 
 _DLPACK_ROCM = 10
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
-    kind = getattr(sys.modules.get(module), name, None)
-    return kind is not None and isinstance(value, kind)
 
 
 @contextmanager

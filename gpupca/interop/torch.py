@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ..backends import CPU
-from ..backends.libraries import is_instance, unrecorded, wrap
+from ..backends.base import is_instance
+from ..backends.libraries import unrecorded, wrap
 from ..model import formulas
 from ..model.model import Model
 from ..model.scoring import check_width

@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     gain: Any  # what `transform` multiplies each score by
     inverse_gain: Any
     whitening: Any
-    peak: Any  # these three are `likelihood.Density`
+    peak: Any  # these three are from `likelihood.density`
     along: Any
     across: Any
     zca: bool
@@ -31,17 +31,11 @@ class Terms(NamedTuple):
 
 def terms_of(record: Record, backend: Backend, dtype: DType = FLOAT64) -> Terms:
     """As new arrays of `dtype` on the active `backend`, for the caller to convert."""
+    density, record = map(np.asarray, likelihood.density(record)), record.on(backend)
     white, ones = whitening(record), np.ones(len(record.null))
     gains = (white, deviations(record) * ~record.null) if record.whiten else (ones, ones)
-    arrays = (
-        *split_mean(record.on(backend), dtype),
-        record.scale,
-        record.components,
-        *gains,
-        white,
-    )
-    placed = map(backend.asarray, (*arrays, *map(np.asarray, likelihood.density(record))))
-    copies = (backend.publish(array.astype(dtype)) for array in placed)
+    arrays = (*split_mean(record, dtype), record.scale, record.components, *gains, white, *density)
+    copies = (backend.publish(backend.asarray(array).astype(dtype)) for array in arrays)
     return Terms._make([*copies, record.whiten == "zca"])
 
 

@@ -5,22 +5,12 @@ After scaling, the variance is each component's own along it, and the noise vari
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..backends import CPU
 from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from .record import Record, deviations
-
-
-class Density(NamedTuple):
-    """log p = peak − ½·(‖scores·along‖² + ‖residual·across‖²)"""
-
-    peak: float
-    along: Vector
-    across: float
 
 
 def noise_deviation(record: Record) -> float:
@@ -42,16 +32,19 @@ def inverse_covariance(record: Record) -> Array:
     return _assemble(record, inverse**2, rest**2) / record.scale / record.scale[:, None]
 
 
-def density(record: Record) -> Density:
-    """A direction with no variance is given that of rounding, so rows that leave the fitted span
-    are very unlikely, where ignoring it would favour models that have merely run out of rows."""
+def density(record: Record) -> tuple[float, Vector, float]:
+    """The peak, along and across in log p = peak − ½·(‖scores·along‖² + ‖residual·across‖²).
+
+    A direction with no variance is given that of rounding, so rows that leave the fitted span
+    are very unlikely, where ignoring it would favour models that have merely run out of rows.
+    """
     k, n = record.components.shape
     along, across = _spreads(record)
     floor = _resolution(record)
     along = np.where(record.null, np.maximum(along, floor), along)
     across = max(across, floor)
     volume = np.log(along).sum() + (n - k) * np.log(across) + np.log(host(record.scale)).sum()
-    return Density(float(-volume - n / 2 * np.log(2 * np.pi)), 1 / along, (n > k) / across)
+    return float(-volume - n / 2 * np.log(2 * np.pi)), 1 / along, (n > k) / across
 
 
 def diagonalised(edited: Record) -> Record:

@@ -45,6 +45,8 @@ class Model:
     feature_names : the column names, or None.
     whiten : False, True or "zca".
     report : how the fit was computed and how accurate it is.
+
+    Members that docs/api.md does not list, such as `record`, are for the rest of the package.
     """
 
     __module__ = "gpupca"  # the name that pickles hold

@@ -64,6 +64,7 @@ class Projection:
         with backend_of(record.mean_high).active():
             pivot, remainder = split_mean(record, dtype)
         self.pivot, self._remainder = host(pivot), backend.asarray(remainder)
+        self._is_centred = self.pivot.any() or host(remainder).any()
 
     @cached_property
     def forward(self) -> tuple[Vector | None, Array, Array | None]:
@@ -92,11 +93,10 @@ class Projection:
 
     def _split(self, weights: Array) -> tuple[Vector | None, Array, Array | None]:
         """Subtract the mean before the product only if it is large enough to cost digits after."""
-        if not (host(self._fitted.mean_high) + host(self._fitted.mean_low)).any():
-            return None, self._place(weights), None
         if _has_small_mean(self._record if self._is_shared else self._fitted):
             mean = self._record.mean_high + self._record.mean_low
-            return None, self._place(weights), self._place(mean @ weights)
+            offset = self._place(mean @ weights) if self._is_centred else None
+            return None, self._place(weights), offset
         return self.pivot, self._place(weights), self._place(self._remainder @ weights)
 
     def _place(self, array: Array) -> Array:

@@ -51,6 +51,8 @@ class Record(NamedTuple):
     def on(self, backend: Backend) -> Record:
         """With every long array on `backend`, for use on its current stream."""
         long = "components", "mean_high", "mean_low", "scale"
+        if all(backend.holds(getattr(self, name)) for name in long):
+            return self
         with backend.active():
             return self._replace(**{name: backend.asarray(getattr(self, name)) for name in long})
 

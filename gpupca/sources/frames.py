@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.base import FLOAT64, Array, DType
-from ..backends.libraries import is_instance
+from ..backends.base import FLOAT64, Array, DType, is_instance
 from .dense import DenseInput
 from .inputs import Reading
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.base import Array
-from ..backends.libraries import is_instance, unwrap
+from ..backends.base import Array, is_instance
+from ..backends.libraries import unwrap
 
 _MOST_DIMENSIONS = 64  # NumPy's limit, which it reports itself
 

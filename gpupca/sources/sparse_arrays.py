@@ -14,8 +14,18 @@ from numpy.typing import NDArray
 
 from ..backends import Backend, backend_named
 from ..backends.algebra import host, put
-from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, T, Tile, Vector
-from ..backends.libraries import is_instance
+from ..backends.base import (
+    FLOAT64,
+    Arithmetic,
+    Array,
+    DType,
+    Shift,
+    Sweep,
+    T,
+    Tile,
+    Vector,
+    is_instance,
+)
 from ..backends.sparse import SparseMatrix
 from ..backends.sparse_formats import home_of, is_sparse, read_sparse
 from .base import Fault, Measure, Rotation, Source, Sums

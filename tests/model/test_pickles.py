@@ -142,6 +142,14 @@ def test_old_joblib_and_empty_objects():
     assert_fits(again(released("accumulator_empty")).update(X).fit(3), X)
 
 
+def test_state_version_1_still_opens():
+    """Renaming a field of the state needs a new version, and a migration from this one."""
+    model, edited, resumed = pickle.loads((RELEASED.parent / "state_v1.pkl").read_bytes())
+    assert_fits(model, X)
+    assert_allclose(edited.transform(X), -model.transform(X), atol=1e-10)
+    assert_fits(resumed.partial_fit(MORE).model_, np.vstack([X, MORE]))
+
+
 def test_new_pickles_are_public_and_plain(xp):
     rows = xp.asarray(X)
     assert_fits(again(gpupca.fit(rows, 3)), X)

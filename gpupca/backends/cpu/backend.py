@@ -23,9 +23,9 @@ from ..base import (
     T,
     Tile,
     cut,
+    is_instance,
     spans,
 )
-from ..libraries import is_instance
 from .memory import free_host_bytes
 from .plan import divide
 from .threads import blas_threads, in_parallel, one_core

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backends import backend_like
+from ...backends.base import is_instance
 from ...backends.cpu.threads import blas_threads, one_core
-from ...backends.libraries import is_instance
 from ..base import Fault
 from ..frames import frame_values
 from ..inputs import Reading

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backends import CPU
-from ...backends.libraries import is_instance
+from ...backends.base import is_instance
 from ..base import NonFiniteError
 from ..inputs import Reading, T
 from ..sample_weight import check_one_per_row, checked_weights
