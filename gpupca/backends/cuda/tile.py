@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import cupy
 import cupy.cublas
@@ -12,10 +12,12 @@ from . import kernels
 from .integer import integer_gram
 from .rates import FUSED_ORDER
 
-if TYPE_CHECKING:
-    from .backend import CudaBackend
-
 TILE_BYTES = 2**28
+
+
+class Card(Protocol):
+    multiprocessors: int
+    widening_is_free: bool
 
 
 def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -25,14 +27,14 @@ def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
     return cupy.cublas.gemm("N", "N", _contiguous(a), _contiguous(b), out=out)
 
 
-def needs_no_tile(backend: CudaBackend, values: Array, shift: Shift, plan: Sweep) -> bool:
+def needs_no_tile(backend: Card, values: Array, shift: Shift, plan: Sweep) -> bool:
     """Whether the sweep's task can be done without writing a shifted copy of the values."""
     if isinstance(plan.only, Arithmetic) and plan.precision != FLOAT64 and not plan.only.digits:
         return False
     return plan.only is not None and _is_fused(backend, values, shift, plan.precision)
 
 
-def _is_fused(backend: CudaBackend, block: Array, shift: Shift, precision: DType) -> bool:
+def _is_fused(backend: Card, block: Array, shift: Shift, precision: DType) -> bool:
     """Whether the fused kernels, which work in float64, can and should read this block."""
     if block.dtype.name not in kernels.FUSED_TYPES or shift.column_scale is not None:
         return False
@@ -41,7 +43,7 @@ def _is_fused(backend: CudaBackend, block: Array, shift: Shift, precision: DType
 
 class DeviceTile(Tile):
     def __init__(
-        self, backend: CudaBackend, span: slice, block: Array, shift: Shift, precision: DType
+        self, backend: Card, span: slice, block: Array, shift: Shift, precision: DType
     ) -> None:
         self.span = span
         self._backend, self._block, self._shift, self._precision = backend, block, shift, precision
