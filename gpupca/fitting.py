@@ -72,11 +72,10 @@ def fit_spectrum(
 ) -> tuple[Model, Spectrum]:
     """The model, and the solver's answer, which may hold more components."""
     given = open_input(X, device, progress, consume=True)
-    if _is_read_once(given, options):
-        stream, check = checked_stream(options, device), partial(_check_count, options)
-        spectrum, origin = solve_stream(given.fold(stream, sample_weight, False, check), options)
-    else:
-        spectrum, origin = _solve_matrix(given, options, sample_weight)
+    if not _is_read_once(given, options):
+        return _fit_matrix(given, options, sample_weight)
+    stream, check = checked_stream(options, device), partial(_check_count, options)
+    spectrum, origin = solve_stream(given.fold(stream, sample_weight, False, check), options)
     return fitted(spectrum, origin, options), spectrum
 
 
@@ -89,7 +88,7 @@ def _is_read_once(given: Input, options: Options) -> bool:
     return choose(problem) == "stream"
 
 
-def _solve_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Spectrum, Origin]:
+def _fit_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Model, Spectrum]:
     source, names = given.source, given.names
     rows, stored = source.shape[0], source.dtype
     weights = read_weights(sample_weight, rows, source.home)
@@ -98,8 +97,9 @@ def _solve_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[S
     with source.backend.active():
         spectrum, columns = solve(matrix, request, options.svd_solver), matrix.columns
         noise = grain(stored) * columns.norms(weights.total)
-    run = given.library, source.home.name, source.backend.name, matrix.passes
-    return spectrum, Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run)
+        run = given.library, source.home.name, source.backend.name, matrix.passes
+        origin = Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run)
+        return fitted(spectrum, origin, options), spectrum
 
 
 def _check_count(options: Options, stream: Stream) -> None:

@@ -291,5 +291,4 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Model:
 
 def fitted(spectrum: Spectrum, origin: Origin, options: Options) -> Model:
     """How every fit ends, whatever its route."""
-    with backend_of(spectrum.directions).active():
-        return Model(finish(spectrum, origin, options), origin.library, origin.home)
+    return Model(finish(spectrum, origin, options), origin.library, origin.home)
