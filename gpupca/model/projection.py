@@ -64,7 +64,6 @@ class Projection:
         with backend_of(record.mean_high).active():
             pivot, remainder = split_mean(record, dtype)
         self.pivot, self._remainder = host(pivot), backend.asarray(remainder)
-        self._is_centred = self.pivot.any() or host(remainder).any()
 
     @cached_property
     def forward(self) -> tuple[Vector | None, Array, Array | None]:
@@ -95,7 +94,8 @@ class Projection:
         """Subtract the mean before the product only if it is large enough to cost digits after."""
         if _has_small_mean(self._record if self._is_shared else self._fitted):
             mean = self._record.mean_high + self._record.mean_low
-            offset = self._place(mean @ weights) if self._is_centred else None
+            is_centred = self.pivot.any() or host(self._fitted.mean_low).any()
+            offset = self._place(mean @ weights) if is_centred else None
             return None, self._place(weights), offset
         return self.pivot, self._place(weights), self._place(self._remainder @ weights)
 

@@ -50,11 +50,12 @@ class Record(NamedTuple):
 
     def on(self, backend: Backend) -> Record:
         """With every long array on `backend`, for use on its current stream."""
-        long = "components", "mean_high", "mean_low", "scale"
-        if all(backend.holds(getattr(self, name)) for name in long):
+        components, high, low, scale = self.components, self.mean_high, self.mean_low, self.scale
+        if all(map(backend.holds, (components, high, low, scale))):
             return self
         with backend.active():
-            return self._replace(**{name: backend.asarray(getattr(self, name)) for name in long})
+            components, high, low, scale = map(backend.asarray, (components, high, low, scale))
+        return self._replace(components=components, mean_high=high, mean_low=low, scale=scale)
 
 
 class Origin(NamedTuple):
