@@ -7,14 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import column_norms, descending_eigh, host
+from ..backends.algebra import column_norms, descending_eigh, host, right_svd
 from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from ..matrix.columns import grain
 from ..matrix.gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
 from ..matrix.weights import Weights
-from ..solvers.direct.rotation import rotated_root
+from ..solvers.direct.rotation import is_still_squared, rotated_root
 from ..sources.base import Source
 from .summary import Summary
 
@@ -132,9 +132,16 @@ def _rotated_factor(matrix: CentredMatrix, gram: Gram) -> Summary:
     backend = backend_of(gram.matrix)
     inverse = _inverse_norms(matrix)
     values, axes = descending_eigh(gram.scaled(inverse).matrix)
-    sigma, placed = np.sqrt(np.maximum(values, 0.0)), backend.asarray(inverse)[:, None]
-    rotated, root = rotated_root(
-        lambda basis: matrix.gram(DOUBLE, basis * placed), sigma, axes.T, EPS[FLOAT64]
-    )
-    norms = backend.asarray(sigma[0] * np.sqrt(matrix.columns.scatter))
-    return _summary(matrix, (backend.asarray(root) @ axes.T) * norms)._replace(drift=rotated.shared)
+    sigma, directions = np.sqrt(np.maximum(values, 0.0)), axes.T
+
+    def form(basis: Array) -> Gram:
+        return matrix.gram(DOUBLE, basis * backend.asarray(inverse)[:, None])
+
+    rotated, root = rotated_root(form, sigma, directions, EPS[FLOAT64])
+    if is_still_squared(rotated, root):
+        shares, turned = right_svd(root)
+        sigma, directions = sigma[0] * shares, backend.asarray(turned) @ directions
+        rotated, root = rotated_root(form, sigma, directions, EPS[FLOAT64])
+    factor = backend.asarray(root) @ directions
+    factor *= backend.asarray(sigma[0] * np.sqrt(matrix.columns.scatter))
+    return _summary(matrix, factor)._replace(drift=rotated.shared)

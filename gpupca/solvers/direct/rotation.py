@@ -7,9 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ...backends import backend_of
-from ...backends.algebra import square_root
-from ...backends.base import Array, Vector
+from ...backends.algebra import host, square_root
+from ...backends.base import EPS, FLOAT64, Array, Vector
 from ...matrix.gram import Gram
+
+_CANCELLED = 1e-3  # of a column's squares: any less, and float64's contract is lost in its Gram
 
 
 def rotated_root(
@@ -23,3 +25,9 @@ def rotated_root(
     lengths = np.hypot(sigma / largest, epsilon**0.5)
     gram = form(directions.T / backend_of(directions).asarray(lengths * largest)).scaled(lengths)
     return gram, square_root(gram.matrix, gram.squares)
+
+
+def is_still_squared(gram: Gram, root: Array) -> bool:
+    """Whether rotated columns cancel, where they are large enough for their rounding to show."""
+    cancels = host(root.diagonal()) ** 2 < _CANCELLED * gram.squares
+    return bool(gram.shared * gram.squares[cancels].sum() > (4 * EPS[FLOAT64]) ** 2)
