@@ -1,7 +1,5 @@
 """PCA at the speed of the covariance route and the accuracy of the SVD, on NumPy and CuPy."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The entry point: validate once, solve, finish."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The options of a fit, validated once."""
 
-from __future__ import annotations
-
 import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The only layer that knows which device it is on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """Borrow torch and JAX arrays as NumPy or CuPy arrays and hand results back, without copying."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

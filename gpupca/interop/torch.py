@@ -1,7 +1,5 @@
 """A model's row-wise maps as ordinary torch operations, for autograd, tracing and compiling."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

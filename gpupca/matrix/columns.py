@@ -1,8 +1,6 @@
 """Each column's mean and spread, and the checks that they make possible."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +26,7 @@ class Columns(NamedTuple):
     @classmethod
     def of(
         cls, pivot: Vector, remainder: Vector, scatter: Vector, freedom: float, scaled: bool
-    ) -> Columns:
+    ) -> Self:
         """`freedom` is the total weight less ddof. A constant column keeps scale 1."""
         if not scaled:
             return cls(pivot, remainder, scatter, None)
@@ -48,7 +46,7 @@ class Columns(NamedTuple):
         norms: Vector = np.hypot(np.sqrt(self.scatter), self.pivot * weight**0.5)
         return norms
 
-    def rounded(self, dtype: DType) -> Columns:
+    def rounded(self, dtype: DType) -> Self:
         """The same mean, with the nearest pivot that `dtype` can hold."""
         pivot = (self.pivot + self.remainder).astype(dtype).astype(FLOAT64)
         return self._replace(pivot=pivot, remainder=(self.pivot - pivot) + self.remainder)

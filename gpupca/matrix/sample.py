@@ -1,7 +1,5 @@
 """A few rows from all through the data, to choose a pivot and to predict the conditioning."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

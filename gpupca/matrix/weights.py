@@ -1,7 +1,5 @@
 """Frequency weights: a weight of 2 equals the row twice."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from ..backends.base import Array, Backend

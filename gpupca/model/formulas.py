@@ -3,8 +3,6 @@
 Each takes the model's `Terms` and rows with any leading dimensions, all of one library and dtype.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 After scaling, the variance is each component's own along it, and the noise variance elsewhere.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..backends import CPU

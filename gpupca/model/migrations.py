@@ -4,8 +4,6 @@ gpupca 0.1.0 wrote no version, and named private tuples, to be read by position.
 in for the modules that held them, so its tuples must never change.
 """
 
-from __future__ import annotations
-
 import sys
 from collections import namedtuple
 from typing import Any

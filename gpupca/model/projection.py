@@ -1,7 +1,5 @@
 """A model's linear maps, rounded once and kept on the device that applies them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,11 +1,9 @@
 """What a fit found, and the one place where a solver's answer is finished."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +46,7 @@ class Record(NamedTuple):
     def backend(self) -> Backend:
         return backend_of(self.components)
 
-    def on(self, backend: Backend) -> Record:
+    def on(self, backend: Backend) -> Self:
         """With every long array on `backend`, for use on its current stream."""
         components, high, low, scale = self.components, self.mean_high, self.mean_low, self.scale
         if all(map(backend.holds, (components, high, low, scale))):

@@ -1,7 +1,5 @@
 """How a model was computed and how far to trust it, and its variance table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Apply a fitted record to new rows, wherever they live."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

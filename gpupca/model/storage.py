@@ -1,7 +1,5 @@
 """A record as one `.npz` file of plain arrays. docs/model-format.md describes it."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -3,8 +3,6 @@
 T. P. Minka, "Automatic choice of dimensionality for PCA", NIPS 2000.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """All that the choice of route depends on."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

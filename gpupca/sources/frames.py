@@ -1,7 +1,5 @@
 """pandas and Polars DataFrames, and Arrow tables, as a matrix and its column names."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """An iterator of batches, each of which is any other kind of input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Refuse masked entries. Conversion to an array would expose the fill values beneath them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The one place that recognises what the user passed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

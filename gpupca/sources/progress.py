@@ -1,7 +1,5 @@
 """A progress bar for passes that turn out to be long."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Read the `sample_weight` that goes with an input."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..backends.base import FLOAT64, Array, Backend

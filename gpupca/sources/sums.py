@@ -1,7 +1,5 @@
 """Add up tiles' results in float64, in a fixed order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import reduce
 from operator import add

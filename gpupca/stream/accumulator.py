@@ -1,8 +1,6 @@
 """Exact PCA of rows that arrive in batches and are seen once."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,7 +66,7 @@ class Accumulator:
     def feature_names(self) -> list[str] | None:
         return None if self._stream.names is None else list(self._stream.names)
 
-    def update(self, batch: Any, sample_weight: Any = None) -> Accumulator:
+    def update(self, batch: Any, sample_weight: Any = None) -> Self:
         """Add a (rows, n) batch of any length, and return this accumulator.
 
         The batch may be any matrix that `gpupca.fit` takes, and may be overwritten afterwards.
@@ -78,7 +76,7 @@ class Accumulator:
         self._stream = given.fold(self._stream, sample_weight, kept=True)
         return self
 
-    def merge(self, other: Accumulator) -> Accumulator:
+    def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which stays as it is, and return this accumulator."""
         if not isinstance(other, Accumulator):
             raise TypeError(
@@ -87,7 +85,7 @@ class Accumulator:
         self._stream = self._stream.join(other._stream)
         return self
 
-    def follow(self, model: Model, dropped: Dropped, ddof: float, scaled: bool) -> Accumulator:
+    def follow(self, model: Model, dropped: Dropped, ddof: float, scaled: bool) -> Self:
         """Add the rows behind a fit. It is how `PCA.partial_fit` goes on from `PCA.fit`."""
         self._stream = resumed(self._stream, model.record.on(CPU), dropped, ddof, scaled)
         return self

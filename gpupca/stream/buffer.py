@@ -1,8 +1,6 @@
 """Gather small batches into one block: merging each alone would be slow and pile up rounding."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -45,12 +43,12 @@ class Buffer(NamedTuple):
     weight: float = 0.0
 
     @classmethod
-    def allocate(cls, source: Source, rows: int, dtype: DType) -> Buffer:
+    def allocate(cls, source: Source, rows: int, dtype: DType) -> Self:
         with source.home.active():
             values = source.home.xp.empty((rows, source.shape[1]), dtype)
         return cls(values, np.empty(rows), np.empty(rows), source.backend)
 
-    def enlarged(self, rows: int) -> Buffer:
+    def enlarged(self, rows: int) -> Self:
         home = backend_of(self.values)
         with home.active():
             values = home.xp.empty((rows, self.values.shape[1]), self.values.dtype)
@@ -65,7 +63,7 @@ class Buffer(NamedTuple):
             and source.home.holds(self.values)
         )
 
-    def add(self, source: Source, weights: Weights) -> Buffer | None:
+    def add(self, source: Source, weights: Weights) -> Self | None:
         """The buffer with a copy of these rows, or None if they need a closer look at once."""
         span = slice(self.rows, self.rows + source.shape[0])
         block = self.values[span]
@@ -78,7 +76,7 @@ class Buffer(NamedTuple):
             return None
         self.roots[span] = 1.0 if weights.roots is None else host(weights.roots)
         self.grains[span] = grain(source.dtype)
-        return Buffer(*self[:4], span.stop, self.weight + weights.total)
+        return type(self)(*self[:4], span.stop, self.weight + weights.total)
 
     def summary(self, accuracy: float | None) -> Summary:
         source = open_input(self.values[: self.rows], self.backend.name, progress=False).source

@@ -1,8 +1,6 @@
 """Add rows to a finished fit. Its components and singular values are a factor of its scatter."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +23,7 @@ class Dropped(NamedTuple):
     most: int | None  # the count that later fits may keep: only these were held to the contract
 
     @classmethod
-    def of(cls, spectrum: Spectrum, rows: int) -> Dropped | None:
+    def of(cls, spectrum: Spectrum, rows: int) -> Self | None:
         """None unless the solver found them all, and they are small enough to keep."""
         k, n = len(spectrum.errors), spectrum.directions.shape[1]
         if k == min(rows, n):

@@ -1,7 +1,5 @@
 """Singular values and directions from a one-pass summary, with their errors."""
 
-from __future__ import annotations
-
 from ..backends import backend_of
 from ..backends.algebra import right_svd
 from ..backends.base import EPS, FLOAT64, Array, Vector

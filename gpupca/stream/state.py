@@ -1,8 +1,6 @@
 """The state of a stream of batches. Each step gives a new state, so a failed one loses nothing."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,7 +42,7 @@ class Stream(NamedTuple):
     inherited: tuple[float, float] = (0.0, 0.0)  # a resumed fit's error, as shares of σᵢ and σ₁
 
     @classmethod
-    def restored(cls, state: dict[str, Any]) -> Stream:
+    def restored(cls, state: dict[str, Any]) -> Self:
         layout, summary = state.pop("layout"), Summary(**state.pop("summary"))
         return cls(**state, layout=layout and Layout(**layout))._holding(summary)
 
@@ -57,7 +55,7 @@ class Stream(NamedTuple):
             "summary": self.summary().on_host()._asdict(),
         }
 
-    def add(self, given: Input, sample_weight: Any, kept: bool) -> Stream:
+    def add(self, given: Input, sample_weight: Any, kept: bool) -> Self:
         """With the rows of a batch that is in hand. For `kept`, see `buffer.capacity`."""
         source = given.source
         state = self.admit(given)
@@ -70,7 +68,7 @@ class Stream(NamedTuple):
             row, column, value, _ = error.args
             raise NonFiniteError(self.rows + row, column, value, state.names) from None
 
-    def join(self, other: Stream) -> Stream:
+    def join(self, other: Self) -> Self:
         if other.columns is None:
             return self
         state = self._of_width(other.columns, other.names)
@@ -88,17 +86,17 @@ class Stream(NamedTuple):
             parts.append(self.buffer.summary(self._accuracy()))
         return self._merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
 
-    def without_rows(self) -> Stream:
+    def without_rows(self) -> Self:
         return self._replace(rows=0, blocks=0, tiers=(None,) * _TIERS, buffer=None)
 
-    def collapsed(self, on_host: bool = False) -> Stream:
+    def collapsed(self, on_host: bool = False) -> Self:
         """The same rows as one summary, which needs no GPU if it is `on_host`."""
         return self._holding(self.summary().on_host() if on_host else self.summary())
 
-    def _holding(self, summary: Summary) -> Stream:
+    def _holding(self, summary: Summary) -> Self:
         return self.without_rows()._push(summary)._replace(rows=self.rows)
 
-    def admit(self, given: Input) -> Stream:
+    def admit(self, given: Input) -> Self:
         """Learn a batch's columns and dtype, or refuse them."""
         source, layout = given.source, self.layout
         state = self._of_width(source.shape[1], given.names)
@@ -109,7 +107,7 @@ class Stream(NamedTuple):
             require_room(source.backend, source.shape[1], state._accuracy() is not None)
         return state
 
-    def _of_width(self, columns: int, names: tuple[str, ...] | None) -> Stream:
+    def _of_width(self, columns: int, names: tuple[str, ...] | None) -> Self:
         if self.columns is None:
             return self._replace(columns=columns, names=names)
         if columns != self.columns:
@@ -119,7 +117,7 @@ class Stream(NamedTuple):
             )
         return self
 
-    def _widened(self, layout: Layout) -> Stream:
+    def _widened(self, layout: Layout) -> Self:
         if self.layout is None:
             return self._replace(layout=layout)
         stored = self.layout.stored
@@ -131,7 +129,7 @@ class Stream(NamedTuple):
     def _accuracy(self) -> float | None:
         return self.layout and factor_accuracy(self.layout.stored, self.precision, self.tol)
 
-    def _take(self, source: Source, weights: Weights, kept: bool) -> Stream:
+    def _take(self, source: Source, weights: Weights, kept: bool) -> Self:
         assert self.layout is not None
         (rows, columns), accuracy = source.shape, self._accuracy()
         dtype = result_dtype(self.layout.stored)
@@ -153,12 +151,12 @@ class Stream(NamedTuple):
             parts = tuple(part.as_gram() if part.weight else part for part in parts)
         return merge(*parts)
 
-    def _flush(self) -> Stream:
+    def _flush(self) -> Self:
         if not (self.buffer and self.buffer.rows):
             return self
         return self._push(self.buffer.summary(self._accuracy()))
 
-    def _push(self, summary: Summary) -> Stream:
+    def _push(self, summary: Summary) -> Self:
         tiers, blocks = list(self.tiers), self.blocks + 1
         for level, held in enumerate(self.tiers):
             summary = summary if held is None else self._merge(held, summary)

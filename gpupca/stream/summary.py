@@ -1,9 +1,7 @@
 """All that PCA needs to know about some rows, in O(n²) memory, and how two of them combine."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,14 +33,14 @@ class Summary(NamedTuple):
     drift: float = 0.0  # a further error in each σ², relative to itself
 
     @classmethod
-    def weightless(cls, rows: int, columns: int) -> Summary:
+    def weightless(cls, rows: int, columns: int) -> Self:
         zeros = np.zeros(columns)
         return cls(rows, 0, 0.0, zeros, zeros, zeros, zeros, np.zeros((0, columns)), True, zeros)
 
-    def on_host(self) -> Summary:
+    def on_host(self) -> Self:
         return self._replace(matrix=CPU.asarray(self.matrix))
 
-    def reordered(self, order: list[int]) -> Summary:
+    def reordered(self, order: list[int]) -> Self:
         """The summary of the same rows with their columns taken in this order."""
         matrix = CPU.asarray(self.matrix)[:, order]
         return self._replace(
@@ -54,7 +52,7 @@ class Summary(NamedTuple):
             storage_noise=self.storage_noise[order],
         )
 
-    def as_factor(self) -> Summary:
+    def as_factor(self) -> Self:
         if self.factored:
             return self
         with backend_of(self.matrix).active():
@@ -65,7 +63,7 @@ class Summary(NamedTuple):
             noise = self.noise + rounding / (2 * EPS[FLOAT64]) * self.scatter
         return self._replace(matrix=factor, noise=noise, factored=True)
 
-    def as_gram(self) -> Summary:
+    def as_gram(self) -> Self:
         if not self.factored:
             return self
         backend = backend_of(self.matrix)
@@ -74,7 +72,7 @@ class Summary(NamedTuple):
             matrix = backend.settle(gram)
         return self._replace(matrix=matrix, noise=self.noise + 2 * self.scatter, factored=False)
 
-    def about_origin(self) -> Summary:
+    def about_origin(self) -> "Summary":
         """The scatter about zero instead of the mean, for a fit that does not centre."""
         zeros = np.zeros_like(self.scatter)
         with CPU.active():

@@ -1,7 +1,5 @@
 """How much more memory this process can have, within a container's or a job's limits."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """How many workers share a sweep on the CPU, and how long their tiles are."""
 
-from __future__ import annotations
-
 import math
 
 from ..base import Array, Sweep

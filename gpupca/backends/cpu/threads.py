@@ -1,7 +1,5 @@
 """Share the cores between our own workers and BLAS."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Shift, sum and multiply one cache-sized block with NumPy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Let a caller edit a model's components, mean and variances, as scikit-learn's users do."""
 
-from __future__ import annotations
-
 import weakref
 from contextlib import nullcontext
 from typing import Any

@@ -1,7 +1,5 @@
 """Guess whether a cheap Gram will meet the contract. A wrong guess costs time, never accuracy."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...backends import CPU

@@ -1,7 +1,5 @@
 """Step 3: read the data again along its own principal axes, where squaring hides nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A float64 SVD, where it is quicker than a Gram: for tiny matrices, and nearly square ones."""
 
-from __future__ import annotations
-
 from ...backends import CPU
 from ...backends.algebra import right_svd
 from ...backends.base import FLOAT32

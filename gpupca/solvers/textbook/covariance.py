@@ -1,7 +1,5 @@
 """The textbook covariance route, wholly in one precision. It fails near κ = 1/√ε."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...backends.algebra import host

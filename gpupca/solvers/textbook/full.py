@@ -1,7 +1,5 @@
 """The textbook SVD of the centred matrix, wholly in one precision."""
 
-from __future__ import annotations
-
 from ...backends.algebra import host
 from ...backends.base import EPS
 from ...matrix.centred import CentredMatrix

@@ -1,7 +1,5 @@
 """A Dask array or DataFrame as a grid of chunks, and what every task on a chunk has in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

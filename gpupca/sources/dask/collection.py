@@ -1,7 +1,5 @@
 """A Dask array or DataFrame as an input."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property, partial

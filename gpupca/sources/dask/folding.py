@@ -1,7 +1,5 @@
 """Fold a Dask collection: each chunk is computed once, and the tallies join up a tree."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any
 
