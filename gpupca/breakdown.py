@@ -10,7 +10,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,13 +113,6 @@ class Study:
         return cls((m, n), saved["draws"], tuple(Row(**row) for row in saved["rows"]))
 
 
-class _Trial(NamedTuple):
-    largest: float
-    smallest: float
-    warned: bool
-    seconds: float
-
-
 def measure(
     devices: str | Sequence[str] | None = None,
     shape: tuple[int, int] = (200, 2),
@@ -162,17 +155,18 @@ def _sweep(rng: np.random.Generator, m: int, n: int) -> Iterator[tuple[str, floa
             yield precision, kappa, X.astype(precision)
 
 
-def _try(X: NDArray[Any], device: str, solver: str) -> _Trial:
+def _try(X: NDArray[Any], device: str, solver: str) -> list[float]:
+    """The largest σ, the smallest, whether the fit warned, and its seconds."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", gpupca.AccuracyWarning)
         start = time.perf_counter()
         sigma = gpupca.fit(X, svd_solver=solver, device=device, progress=False).singular_values
         seconds = time.perf_counter() - start
     warned = any(issubclass(warning.category, gpupca.AccuracyWarning) for warning in caught)
-    return _Trial(float(sigma[0]), float(sigma[-1]), warned, seconds)
+    return [float(sigma[0]), float(sigma[-1]), warned, seconds]
 
 
-def _summarise(device: str, precision: str, solver: str, kappa: float, trials: list[_Trial]) -> Row:
+def _summarise(device: str, precision: str, solver: str, kappa: float, trials: list[Any]) -> Row:
     largest, smallest, warned, seconds = np.array(trials).T
     low, median, high = np.percentile(np.abs(smallest * kappa - 1), [10, 50, 90]).tolist()
     with np.errstate(divide="ignore"):

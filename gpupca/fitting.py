@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from .matrix.centred import CentredMatrix
-from .matrix.columns import grain
 from .matrix.weights import read_weights
 from .model.model import Model, fitted
 from .model.record import Origin
@@ -94,7 +93,7 @@ def _fit_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Mod
     request = Request.of(options, matrix.shape, weights, matrix.dtype)
     with source.backend.active():
         spectrum, columns = solve(matrix, request, options.svd_solver), matrix.columns
-        noise = grain(stored) * columns.norms(weights.total)
+        noise = columns.storage_noise(stored, weights.total)
         run = given.library, source.home.name, source.backend.name, matrix.passes
         origin = Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run)
         return fitted(spectrum, origin, options), spectrum

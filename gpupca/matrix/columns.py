@@ -41,10 +41,10 @@ class Columns(NamedTuple):
         """The largest column's norm. Dividing by it keeps squares in range."""
         return float(np.sqrt(self.squares().max())) or 1.0
 
-    def norms(self, weight: float) -> Vector:
-        """Of the columns as they are stored, uncentred, when their rows weigh this much."""
+    def storage_noise(self, stored: DType, weight: float) -> Vector:
+        """The norm of each column's rounding, when its rows weigh this much in all."""
         norms: Vector = np.hypot(np.sqrt(self.scatter), self.pivot * weight**0.5)
-        return norms
+        return grain(stored) * norms
 
     def rounded(self, dtype: DType) -> Self:
         """The same mean, with the nearest pivot that `dtype` can hold."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..matrix.columns import Columns, grain
+from ..matrix.columns import Columns
 
 State = dict[str, Any]
 CURRENT = {"state_version": 1}
@@ -68,10 +68,10 @@ def _first_accumulator(state: State) -> State:
     stream = state["_stream"]
     layout, summary = stream.layout, stream.tiers[0]  # pickling had collapsed the tiers into one
     # It did not follow each row's rounding, so charge them all with the coarsest dtype's.
-    norms = Columns(summary.mean_high, summary.mean_low, summary.scatter, None).norms(
-        summary.weight
-    )
-    noise = grain(layout.coarsest) * norms if layout else np.zeros_like(norms)
+    columns = Columns(summary.mean_high, summary.mean_low, summary.scatter, None)
+    noise = np.zeros_like(summary.scatter)
+    if layout:
+        noise = columns.storage_noise(layout.coarsest, summary.weight)
     relative, floor, storage = state.get("_contract", (0.0, 0.0, 0.0))  # if it followed a `fit`
     used = state.get("_used", 0.0)
     kept = "device", "precision", "tol", "columns", "names", "rows"

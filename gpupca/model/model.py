@@ -266,7 +266,7 @@ class Model:
         if type(X) is not np.ndarray and (apply := _tracer(X)) is not None:
             return apply(method, self, X)
         model = self.gaussian if self.edited and method == "log_likelihood" else self
-        return getattr(model._scorer, method)(X)
+        return model._scorer.apply(method, X)
 
     def _with(self, **changes: Any) -> Model:
         return type(self)(self.record._replace(**changes), self.library, self.device, self.edited)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import FLOAT64, Array, Backend, DType, Vector
+from ..backends.base import FLOAT64, Array, Backend, DType, Shift, Vector
+from ..sources.base import Measure, Source
 from . import likelihood
 from .record import Record, deviations
 
@@ -52,8 +53,17 @@ def _has_small_mean(record: Record) -> bool:
         return bool((abs(record.mean_high + record.mean_low) <= limits).all())
 
 
+def _squared_norms(rows: Array) -> Array:
+    """It overwrites `rows`."""
+    rows *= rows
+    return rows.sum(axis=1)
+
+
 class Projection:
-    """The maps of one record in one precision on one queue, each made there at its first use."""
+    """The maps of one record in one precision on one queue, each made there at its first use.
+
+    The five that `Model` has too fill `out` with their result for each of a source's rows.
+    """
 
     def __init__(self, record: Record, backend: Backend, dtype: DType) -> None:
         self._fitted, self._record = record, record.on(backend)
@@ -61,7 +71,35 @@ class Projection:
         self._is_shared = backend.holds(record.components)
         with backend_of(record.mean_high).active():
             pivot, remainder = split_mean(record, dtype)
-        self.pivot, self._remainder = host(pivot), backend.asarray(remainder)
+        self._pivot, self._remainder = host(pivot), backend.asarray(remainder)
+
+    def transform(self, source: Source, out: Array) -> None:
+        source.project(*self.forward, out)
+
+    def inverse_transform(self, source: Source, out: Array) -> None:
+        source.project(*self._backward, out)
+
+    def hotelling_t2(self, source: Source, out: Array) -> None:
+        scores = backend_of(out).xp.empty((len(out), len(self._record.components)), out.dtype)
+        source.project(*self._whitened, scores)
+        out[:] = _squared_norms(scores)
+
+    def reconstruction_error(self, source: Source, out: Array) -> None:
+        self._measure(source, lambda scores, residual: _squared_norms(residual), out)
+
+    def log_likelihood(self, source: Source, out: Array) -> None:
+        peak, along, across = self._density
+
+        def log_density(scores: Array, residual: Array) -> Array:
+            scores *= along
+            residual *= across
+            return peak - (_squared_norms(scores) + _squared_norms(residual)) / 2
+
+        self._measure(source, log_density, out)
+
+    def _measure(self, source: Source, measure: Measure, out: Array) -> None:
+        shift = Shift(self._pivot, None, 1 / host(self._fitted.scale))
+        source.map_residuals(shift, *self._residual, measure, out)
 
     @cached_property
     def forward(self) -> tuple[Vector | None, Array, Array | None]:
@@ -69,22 +107,22 @@ class Projection:
         return self._split(forward_weights(self._record, self._record.whiten))
 
     @cached_property
-    def whitened(self) -> tuple[Vector | None, Array, Array | None]:
+    def _whitened(self) -> tuple[Vector | None, Array, Array | None]:
         return self._split(forward_weights(self._record, True))
 
     @cached_property
-    def backward(self) -> tuple[None, Array, Array]:
+    def _backward(self) -> tuple[None, Array, Array]:
         mean = self._record.mean_high + self._record.mean_low
         return None, self._place(_backward_weights(self._record)), self._place(-mean)
 
     @cached_property
-    def residual(self) -> tuple[Array, Array]:
+    def _residual(self) -> tuple[Array, Array]:
         """The components, and the scaled part of the mean that the pivot leaves."""
         record = self._record
         return self._place(record.components), self._place(self._remainder / record.scale)
 
     @cached_property
-    def density(self) -> tuple[float, Array, float]:
+    def _density(self) -> tuple[float, Array, float]:
         peak, along, across = likelihood.density(self._fitted)
         return peak, self._place(along), across
 
@@ -92,10 +130,10 @@ class Projection:
         """Subtract the mean before the product only if it is large enough to cost digits after."""
         if _has_small_mean(self._record if self._is_shared else self._fitted):
             mean = self._record.mean_high + self._record.mean_low
-            is_centred = self.pivot.any() or host(self._fitted.mean_low).any()
+            is_centred = self._pivot.any() or host(self._fitted.mean_low).any()
             offset = self._place(mean @ weights) if is_centred else None
             return None, self._place(weights), offset
-        return self.pivot, self._place(weights), self._place(self._remainder @ weights)
+        return self._pivot, self._place(weights), self._place(self._remainder @ weights)
 
     def _place(self, array: Array) -> Array:
         placed = self._backend.asarray(array).astype(self.dtype, order="C")

@@ -97,7 +97,9 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
 
     components = _signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
-    errors = np.maximum(spectrum.errors, sigma * (np.arange(k) >= weights.rows - options.center))
+    errors, rank = spectrum.errors, weights.rows - options.center
+    if k > rank:
+        errors = np.maximum(errors, sigma * (np.arange(k) >= rank))
     reported = errors + EPS[dtype] / 2 * sigma
     if any(origin.inherited):
         errors = reported = reported + origin.inherited[0] * sigma + origin.inherited[1] * sigma[0]

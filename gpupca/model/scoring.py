@@ -1,14 +1,12 @@
 """Apply a fitted record to new rows, wherever they live."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..backends import CPU, backend_of
-from ..backends.algebra import host
-from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, Shift, result_dtype
+from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, result_dtype
 from ..backends.libraries import unwrap, wrap, writable_view
 from ..sources.base import Source
 from ..sources.opening import open_input
@@ -16,15 +14,13 @@ from .projection import Projection
 from .record import Record
 
 _FEW_VALUES = 2**15
-# Writes the results of a source's rows into an array.
-_Fill = Callable[[Source, Projection, Array], None]
 
 
 class Scorer:
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._k, self._n = record.components.shape
-        self._width = self._n if record.whiten == "zca" else self._k
+        k, self._n = record.components.shape
+        self._width = self._n if record.whiten == "zca" else k
         self._projections: dict[tuple[object, DType], Projection] = {}
         self._direct: dict[DType, tuple[Array, Array, Array]] = {}
 
@@ -36,39 +32,7 @@ class Scorer:
             scores = self._transform_few(X)
             if scores is not None:
                 return scores
-        return self._apply(X, _forward, self._width, out, device, progress)
-
-    def inverse_transform(self, Z: Any) -> Any:
-        return self._apply(Z, _backward, self._n, of_scores=True)
-
-    def hotelling_t2(self, X: Any) -> Any:
-        def fill(source: Source, projection: Projection, out: Array) -> None:
-            scores = backend_of(out).xp.empty((len(out), self._k), out.dtype)
-            source.project(*projection.whitened, scores)
-            out[:] = _squared_norms(scores)
-
-        return self._apply(X, fill)
-
-    def reconstruction_error(self, X: Any) -> Any:
-        return self._measure(X, lambda _, scores, residual: _squared_norms(residual))
-
-    def log_likelihood(self, X: Any) -> Any:
-        def log_density(projection: Projection, scores: Array, residual: Array) -> Array:
-            peak, along, across = projection.density
-            scores *= along
-            residual *= across
-            return peak - (_squared_norms(scores) + _squared_norms(residual)) / 2
-
-        return self._measure(X, log_density)
-
-    def _measure(self, X: Any, measure: Callable[[Projection, Array, Array], Array]) -> Any:
-        """One number for each row, from its plain scores and the residual that they leave."""
-
-        def fill(source: Source, projection: Projection, out: Array) -> None:
-            shift = Shift(projection.pivot, None, 1 / host(self._record.scale))
-            source.map_residuals(shift, *projection.residual, partial(measure, projection), out)
-
-        return self._apply(X, fill)
+        return self.apply("transform", X, out, device, progress)
 
     def _transform_few(self, X: Array) -> Array | None:
         """A few host rows take less time than the general path's set-up. None defers to it."""
@@ -96,25 +60,23 @@ class Scorer:
             self._projections[key] = Projection(self._record, backend, dtype)
         return self._projections[key]
 
-    def _apply(
+    def apply(
         self,
+        method: str,
         X: Any,
-        fill: _Fill,
-        width: int | None = None,
         out: Any = None,
         device: str | None = None,
         progress: bool | None = None,
-        of_scores: bool = False,
     ) -> Any:
-        """Run `fill` into a row of `width` results (or one number) for each of the input's rows."""
+        """One of `Projection`'s maps, of each of the input's rows."""
+        of_scores = method == "inverse_transform"
+        width = {"transform": self._width, "inverse_transform": self._n}.get(method)
         names = None if of_scores else self._record.feature_names
         given = open_input(X, device, progress, select=names, flatten=True)
         if given.is_lazy:
             if out is not None:
                 raise ValueError("out cannot go with Dask input. Store the lazy result with Dask.")
-            return given.map_rows(
-                lambda batch: self._apply(batch, fill, width, None, device, False, of_scores)
-            )
+            return given.map_rows(partial(self.apply, method, device=device, progress=False))
         source = given.source
         check_width(source.shape[1], self._width if of_scores else self._n, of_scores)
         rows, trailing = source.shape[0], () if width is None else (width,)
@@ -130,7 +92,7 @@ class Scorer:
                 result = _checked_out(out, shape, source)
             if rows:
                 flat = result.reshape(rows, *trailing)
-                fill(source, projection, flat)
+                getattr(projection, method)(source, flat)
                 # A NaN or infinity spoils every result of its row, so one column shows it.
                 is_ready = source.backend.is_synchronous and backend_of(flat).is_synchronous
                 if is_ready and not np.isfinite((flat if width is None else flat[:, 0]).sum()):
@@ -152,12 +114,6 @@ def check_width(found: int, width: int, scores: bool) -> None:
     )
 
 
-def _squared_norms(rows: Array) -> Array:
-    """It overwrites `rows`."""
-    rows *= rows
-    return rows.sum(axis=1)
-
-
 def _checked_out(out: Any, shape: tuple[int, ...], source: Source) -> Array:
     target = writable_view(out)
     if target is None or target.shape != shape or target.dtype.kind != "f":
@@ -169,11 +125,3 @@ def _checked_out(out: Any, shape: tuple[int, ...], source: Source) -> Array:
     if values is not None and home.holds(values) and home.xp.may_share_memory(target, values):
         raise ValueError("out overlaps X, which is never written to. Pass another array.")
     return target
-
-
-def _forward(source: Source, projection: Projection, out: Array) -> None:
-    source.project(*projection.forward, out)
-
-
-def _backward(source: Source, projection: Projection, out: Array) -> None:
-    source.project(*projection.backward, out)

@@ -11,7 +11,6 @@ from ..backends.algebra import column_norms, descending_eigh, host, right_svd
 from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
-from ..matrix.columns import grain
 from ..matrix.gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
 from ..matrix.weights import Weights
 from ..solvers.direct.rotation import is_still_squared, rotated_root
@@ -46,37 +45,21 @@ def summarise(source: Source, weights: Weights, accuracy: float | None) -> Summa
     if not weights.total:
         source.require_finite()
         return Summary.weightless(*source.shape)
+    rows, columns = source.shape
+    matrix = CentredMatrix(source, weights, center=True, scale=False, ddof=0)
     with source.backend.active():
-        return _summarise(
-            CentredMatrix(source, weights, center=True, scale=False, ddof=0), accuracy
-        )
-
-
-def _summarise(matrix: CentredMatrix, accuracy: float | None) -> Summary:
-    rows, columns = matrix.shape
-    if rows < 2 * columns:  # so few rows are their own best factor
-        return _summary(matrix, matrix.backend.settle(matrix.materialise(FLOAT64)))
-    gram = matrix.gram(DOUBLE)
-    if (noise := _harmless_noise(matrix, gram, accuracy)) is None:
-        return _rotated_factor(matrix, gram)
-    summary = _summary(matrix, gram.matrix)._replace(noise=noise, factored=False)
-    return summary if accuracy is None else summary.as_factor()
+        if rows < 2 * columns:  # so few rows are their own best factor
+            return _summary(matrix, matrix.backend.settle(matrix.materialise(FLOAT64)))
+        gram = matrix.gram(DOUBLE)
+        if (noise := _harmless_noise(matrix, gram, accuracy)) is None:
+            return _rotated_factor(matrix, gram)
+        summary = _summary(matrix, gram.matrix)._replace(noise=noise, factored=False)
+        return summary if accuracy is None else summary.as_factor()
 
 
 def _summary(matrix: CentredMatrix, factor: Array) -> Summary:
-    columns, weights = matrix.columns.rounded(FLOAT64), matrix.weights
-    return Summary(
-        matrix.shape[0],
-        weights.rows,
-        weights.total,
-        columns.pivot,
-        columns.remainder,
-        columns.scatter,
-        np.zeros_like(columns.scatter),
-        factor,
-        factored=True,
-        storage_noise=grain(matrix.source.dtype) * columns.norms(weights.total),
-    )
+    columns = matrix.columns.rounded(FLOAT64)
+    return Summary.of(factor, columns, matrix.weights, matrix.shape[0], matrix.source.dtype)
 
 
 def _inverse_norms(matrix: CentredMatrix) -> Vector:

@@ -7,7 +7,8 @@ import numpy as np
 from ..backends.algebra import host
 from ..backends.base import Vector, result_dtype
 from ..contract import Contract
-from ..matrix.columns import Columns, grain
+from ..matrix.columns import Columns
+from ..matrix.weights import Weights
 from ..model.record import Record
 from ..solvers.spectrum import Spectrum
 from .state import Stream
@@ -58,17 +59,6 @@ def _summary(record: Record, dropped: Vector, ddof: float, scaled: bool) -> Summ
     factor = np.vstack([record.components * record.singular_values[:, None], dropped])
     if scaled:  # a column then has unit variance or none, and its rounding must not be scaled up
         factor *= record.scale * ((factor * factor).sum(axis=0) > record.freedom / 2)
-    scatter, weight = (factor * factor).sum(axis=0), record.freedom + ddof
-    norms = Columns(record.mean_high, record.mean_low, scatter, None).norms(weight)
-    return Summary(
-        rows=record.n_samples,
-        weighted_rows=int(min(record.n_samples, record.dimensions)),
-        weight=weight,
-        mean_high=record.mean_high,
-        mean_low=record.mean_low,
-        scatter=scatter,
-        noise=np.zeros(factor.shape[1]),
-        matrix=factor,
-        factored=True,
-        storage_noise=grain(record.components.dtype) * norms,
-    )
+    columns = Columns(record.mean_high, record.mean_low, (factor * factor).sum(axis=0), None)
+    weights = Weights(record.freedom + ddof, int(min(record.n_samples, record.dimensions)))
+    return Summary.of(factor, columns, weights, record.n_samples, record.components.dtype)

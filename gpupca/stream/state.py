@@ -38,7 +38,7 @@ class Stream(NamedTuple):
     rows: int = 0
     blocks: int = 0  # how many summaries have gone into the tiers
     tiers: tuple[Summary | None, ...] = (None,) * _TIERS
-    buffer: Buffer | None = None
+    buffer: Buffer | None = None  # never empty
     inherited: tuple[float, float] = (0.0, 0.0)  # a resumed fit's error, as shares of σᵢ and σ₁
 
     @classmethod
@@ -82,7 +82,7 @@ class Stream(NamedTuple):
 
     def summary(self) -> Summary:
         parts = [tier for tier in self.tiers if tier is not None]
-        if self.buffer and self.buffer.rows:
+        if self.buffer:
             parts.append(self.buffer.summary(self._accuracy()))
         return self._merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
 
@@ -137,7 +137,8 @@ class Stream(NamedTuple):
         if rows <= room // 2:
             state, buffer, size = self, self.buffer, min(room, _GROWTH * (self.rows + rows))
             if not (buffer and buffer.accepts(source, dtype, room)):
-                state, buffer = self._flush(), Buffer.allocate(source, size, dtype)
+                state = self._push(buffer.summary(accuracy)) if buffer else self
+                buffer = Buffer.allocate(source, size, dtype)
             elif buffer.rows + rows > len(buffer.values):
                 buffer = buffer.enlarged(size)
             if buffer := buffer.add(source, weights):
@@ -150,11 +151,6 @@ class Stream(NamedTuple):
         if self._accuracy() is None and 2 * height > len(parts[0].scatter):
             parts = tuple(part.as_gram() if part.weight else part for part in parts)
         return merge(*parts)
-
-    def _flush(self) -> Self:
-        if not (self.buffer and self.buffer.rows):
-            return self
-        return self._push(self.buffer.summary(self._accuracy()))
 
     def _push(self, summary: Summary) -> Self:
         tiers, blocks = list(self.tiers), self.blocks + 1

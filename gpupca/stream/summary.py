@@ -7,9 +7,10 @@ import numpy as np
 
 from ..backends import CPU, backend_among, backend_of
 from ..backends.algebra import square_root, stirred
-from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Shift, Vector
-from ..matrix.columns import check_range
+from ..backends.base import DOUBLE, EPS, FLOAT64, Array, DType, Shift, Vector
+from ..matrix.columns import Columns, check_range
 from ..matrix.gram import norm_bounds, root_misses
+from ..matrix.weights import Weights
 
 
 class Summary(NamedTuple):
@@ -31,6 +32,24 @@ class Summary(NamedTuple):
     storage_noise: Vector  # each column's, as a norm: see `columns.grain`
     depth: int = 0  # the longest chain of merges behind it
     drift: float = 0.0  # a further error in each σ², relative to itself
+
+    @classmethod
+    def of(
+        cls, factor: Array, columns: Columns, weights: Weights, rows: int, stored: DType
+    ) -> Self:
+        """From a factor of the scatter of rows that came in the dtype `stored`."""
+        return cls(
+            rows=rows,
+            weighted_rows=weights.rows,
+            weight=weights.total,
+            mean_high=columns.pivot,
+            mean_low=columns.remainder,
+            scatter=columns.scatter,
+            noise=np.zeros_like(columns.scatter),
+            matrix=factor,
+            factored=True,
+            storage_noise=columns.storage_noise(stored, weights.total),
+        )
 
     @classmethod
     def weightless(cls, rows: int, columns: int) -> Self:

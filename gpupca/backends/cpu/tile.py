@@ -4,17 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import (
-    FLOAT64,
-    Arithmetic,
-    Array,
-    DType,
-    Shift,
-    Tile,
-    Vector,
-    is_column_major,
-    result_dtype,
-)
+from ..base import FLOAT64, Arithmetic, Array, DType, Shift, Tile, is_column_major, result_dtype
 
 # Sums in the tile's own precision run over this many terms at most, then go on in float64.
 _FOLD = 16
@@ -102,7 +92,7 @@ class HostTile(Tile):
             tile *= column_scale.astype(precision, copy=False)
         return tile
 
-    def _subtract(self, block: Array, pivot: Vector, tile: Array) -> None:
+    def _subtract(self, block: Array, pivot: Array, tile: Array) -> None:
         stored = block.dtype
         if stored.kind in "iu" and stored.itemsize == 8 and np.abs(pivot).max() > 2.0**52:
             low = block & 0xFFFFFFFF  # each half is exact in float64, though the whole is not
