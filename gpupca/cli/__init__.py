@@ -1,7 +1,5 @@
 """The `gpupca` command. Each subcommand imports its libraries only when it runs."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

@@ -1,7 +1,5 @@
 """`gpupca breakdown`: run the breakdown study on this machine and print it."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import json
@@ -9,26 +7,18 @@ import re
 import statistics
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpupca.breakdown import BROKEN, Curve, Row, Study, measure
 from gpupca.model.files import replacing
-
-if TYPE_CHECKING:
-    from gpupca.breakdown import Curve, Row, Study
 
 _SUMMARY = "show the condition number at which the covariance route fails on this machine"
 
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser("breakdown", help=_SUMMARY, description=_SUMMARY)
-    parser.add_argument(
-        "--device",
-        action="append",
-        help="cpu, cuda, cuda:1 and so on; may be repeated (default: every one available)",
-    )
-    parser.add_argument(
-        "--shape", type=_shape, default=(200, 2), metavar="ROWSxCOLUMNS", help="default: 200x2"
-    )
+    parser.add_argument("--device", action="append", help="such as cuda; repeatable (default: all)")
+    parser.add_argument("--shape", type=_shape, default="200x2", help="default: 200x2")
     parser.add_argument("--draws", type=int, default=200, help="matrices for each κ (default: 200)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw it: .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
@@ -36,8 +26,6 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from gpupca.breakdown import measure
-
     with replacing(args.plot) if args.plot else nullcontext() as draft:
         if draft:  # before the study, so that a missing library does not cost a wait
             from matplotlib.figure import Figure
@@ -54,8 +42,6 @@ def run(args: argparse.Namespace) -> None:
 
 def describe(study: Study) -> str:
     """The study as text: a table for each device and precision."""
-    from gpupca.breakdown import BROKEN
-
     m, n = study.shape
     heading = (
         f"Relative error of the smallest singular value of {m} × {n} matrices: the median of\n"

@@ -1,28 +1,33 @@
 """`gpupca fit`: from a file to a variance table, scores and a picture."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 
 import gpupca
 from gpupca.backends import backend_named
-from gpupca.cli import picture, summary
+from gpupca.cli import summary
 from gpupca.cli.outputs import staged
 from gpupca.cli.reading import Reading, open_input, read
 from gpupca.cli.scoring import Fits, score
 from gpupca.cli.tables.writing import write_scores
 
+_NEED_PLOT = ("color_by", "label", "axes", "arrows", "scree")
+
 
 def run(args: argparse.Namespace) -> None:
+    given = [option for option in _NEED_PLOT if getattr(args, option) is not None]
+    if args.plot:
+        from gpupca.cli import picture  # matplotlib is slow to import
+    elif given:
+        raise ValueError(f"--{given[0].replace('_', '-')} is for the picture: add --plot PATH")
     backend_named(args.device)  # a missing GPU is refused before a long read
     outputs = {"--model": args.model, "--scores": args.scores, "--plot": args.plot}
     with staged(outputs, [args.file]) as drafts:
         table, excluded = open_input(args)
-        reading = read(table, excluded, args, picture.prepare(table, args))
+        reading = read(table, excluded, args, picture.prepare(table, args) if args.plot else ())
         fits = Fits(_fit_groups(reading, args), reading.group_by, args.na)
         if args.plot:
-            picture.draw(table, reading, fits.models, args, drafts["--plot"])
+            picture.draw(table, reading, fits, args, drafts["--plot"])
         if args.model:
             fits.save(drafts["--model"])
         if args.scores:

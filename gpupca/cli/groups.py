@@ -1,11 +1,8 @@
 """Sorting a table's rows into groups, and keeping each group's rows or a summary of them."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +12,7 @@ from gpupca.cli.tables import Batch
 from gpupca.cli.tables.columns import as_text
 from gpupca.cli.tables.names import clipped, tidy
 
-MOST_GROUPS = 1000
+_MOST_GROUPS = 1000
 
 
 def split(
@@ -26,20 +23,19 @@ def split(
         yield None, slice(None)
         return
     encoded = as_text(batch.labels[group_by]).dictionary_encode()
-    if len(encoded.dictionary) > MOST_GROUPS:
-        raise too_many_groups(group_by)
+    check_count(len(encoded.dictionary), group_by)
     keys = [_key(cell, na) for cell in encoded.dictionary.to_pylist()]
     number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-    indices: NDArray[Any] = np.from_dlpack(encoded.indices)
-    codes = np.array([number[key] for key in keys], np.int16)[indices]
+    codes = np.array([number[key] for key in keys], np.int16)[encoded.indices.to_numpy()]
     order = np.argsort(codes, kind="stable")
     yield from zip(number, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=True)
 
 
-def too_many_groups(group_by: str) -> ValueError:
-    return ValueError(
-        f"{clipped(group_by)!r} has over {MOST_GROUPS} values: group by a column of categories"
-    )
+def check_count(count: int, name: str) -> None:
+    if count > _MOST_GROUPS:
+        raise ValueError(
+            f"{clipped(name)!r} has over {_MOST_GROUPS} values: group by a column of categories"
+        )
 
 
 def _key(cell: str, na: Sequence[str]) -> str:
@@ -58,7 +54,7 @@ class Group:
         self.rows_dropped = 0
         self.bytes_held = 0
         self.gaps = np.zeros(n_columns, np.int64)
-        self._blocks: list[NDArray[Any]] = []
+        self._blocks: list[np.ndarray] = []
         self._row_numbers: list[NDArray[np.int64]] = []  # in the file, of the rows in the blocks
         self._summary: gpupca.Accumulator | None = None
         self._share_kept = 1.0
@@ -68,7 +64,7 @@ class Group:
     def is_streaming(self) -> bool:
         return self._summary is not None
 
-    def add(self, values: NDArray[Any], row_numbers: NDArray[np.int64]) -> None:
+    def add(self, values: np.ndarray, row_numbers: NDArray[np.int64]) -> None:
         if (missing := np.isnan(values)).any():
             complete = ~missing.any(axis=1)
             self.gaps += missing.sum(axis=0)
@@ -84,7 +80,7 @@ class Group:
             self._row_numbers.append(row_numbers)
             self.bytes_held += values.nbytes
 
-    def use(self, matrix: NDArray[Any]) -> None:
+    def use(self, matrix: np.ndarray) -> None:
         """Take a matrix without gaps as the group's rows, uncopied."""
         self._blocks, self.n_samples = [matrix], len(matrix)
 
@@ -106,7 +102,7 @@ class Group:
             self._blocks[i], self._row_numbers[i] = self._thinned(*held, 0.5)
         self.bytes_held = sum(block.nbytes for block in self._blocks)
 
-    def rows(self) -> NDArray[Any]:
+    def rows(self) -> np.ndarray:
         if len(self._blocks) > 1:
             shape = (sum(map(len, self._blocks)), len(self.gaps))
             # Arrow's columns stay columns: turning them into rows costs as much as the fit.
@@ -127,7 +123,7 @@ class Group:
         return gpupca.fit(self.rows(), **shared, **method)
 
     def _thinned(
-        self, values: NDArray[Any], row_numbers: NDArray[np.int64], share: float
-    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        self, values: np.ndarray, row_numbers: NDArray[np.int64], share: float
+    ) -> tuple[np.ndarray, NDArray[np.int64]]:
         kept = self._random.random(len(values)) < share
         return values[kept], row_numbers[kept]

@@ -1,7 +1,5 @@
 """From a table and the options to the rows of each group, with an account of what is left out."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpupca.cli.groups import MOST_GROUPS, Group, split, too_many_groups
+from gpupca.cli.groups import Group, check_count, split
 from gpupca.cli.tables import Batch, Dialect, Table, open_table
 from gpupca.cli.tables.matrix import transposed
 from gpupca.cli.tables.names import NameFinder, clipped
@@ -72,7 +70,11 @@ def read(
         table.skipped[row] = f"the total of the others; --keep-rows {row} fits it"
     reasons |= {name: census.contents.get(name, "empty") for name in watched}
     if not columns:
-        raise _no_columns(table, reasons)
+        found = "; ".join(f"{clipped(name)!r}: {why}" for name, why in list(reasons.items())[:3])
+        raise ValueError(
+            f"{table.path} has no numeric column to use ({found}): "
+            "check --columns, --exclude, --separator and --header-row"
+        )
     reading.left_out = {name: reasons[name] for name in table.names if name in reasons}
     _settle_groups(reading)
     return reading
@@ -93,14 +95,6 @@ def not_features(table: Table, ruled_out: Sequence[str]) -> dict[str, str]:
     return table.labelling
 
 
-def _no_columns(table: Table, reasons: dict[str, str]) -> ValueError:
-    found = "; ".join(f"{clipped(name)!r}: {why}" for name, why in list(reasons.items())[:3])
-    return ValueError(
-        f"{table.path} has no numeric column to use ({found}): "
-        "check --columns, --exclude, --separator and --header-row"
-    )
-
-
 def _collect(
     table: Table, reading: Reading, watched: list[str], args: argparse.Namespace
 ) -> Totals | None:
@@ -118,7 +112,7 @@ def _collect(
         for name in watched:
             table.census.update(name, batch.labels[name])
         if totals:
-            totals.update(batch)
+            totals.update(batch, reading.group_by)
         if reading.columns:
             _sort_into_groups(_without_skipped(batch, table, reading), reading, args)
     return totals
@@ -148,8 +142,7 @@ def _sort_into_groups(batch: Batch, reading: Reading, args: argparse.Namespace) 
         values = batch.values
         values = values if isinstance(rows, slice) else values.T.take(rows, axis=1).T
         groups[key].add(values, batch.rows[rows])
-    if len(groups) > MOST_GROUPS:
-        raise too_many_groups(str(reading.group_by))
+    check_count(len(groups), str(reading.group_by))
     # A summary takes n² numbers, so it saves nothing on a group with few rows.
     large = [group for group in groups.values() if group.bytes_held > 16 * n_columns**2]
     if sum(group.bytes_held for group in large) > MEMORY_BYTES:

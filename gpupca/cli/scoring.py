@@ -1,13 +1,12 @@
 """A fit as the command keeps it: one model for each group, saved in one file."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -43,7 +42,7 @@ class Fits:
             archive.writestr(_MANIFEST, json.dumps(manifest))
 
     @classmethod
-    def load(cls, path: Path) -> Fits:
+    def load(cls, path: Path) -> Self:
         try:
             with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
                 if _MANIFEST not in archive.namelist():

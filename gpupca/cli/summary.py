@@ -1,7 +1,5 @@
 """What `gpupca fit` prints."""
 
-from __future__ import annotations
-
 import json
 import math
 import unicodedata
@@ -86,11 +84,8 @@ def as_tables(reading: Reading, fits: Fits) -> str:
     for key, model in fits.models.items():
         if key is not None:
             parts.append(f"== {heading(reading, key)} ==")
-        parts += [
-            model.summary(_VARIANCE_ROWS),
-            _components(model, reading.features),
-            str(model.report),
-        ]
+        components = _components(model, reading.features)
+        parts += [model.summary(_VARIANCE_ROWS), components, str(model.report)]
     return "\n" + "\n\n".join(parts)
 
 
@@ -140,9 +135,8 @@ def _notes(reading: Reading, fits: Fits, scaled: bool) -> list[str]:
 
 def _components(model: gpupca.Model, columns: list[str]) -> str:
     weights = model.components[:_COMPONENT_COLUMNS].T
-    strength = np.abs(weights * model.explained_variance_ratio[:_COMPONENT_COLUMNS] ** 0.5).max(
-        axis=1
-    )
+    spreads = model.explained_variance_ratio[:_COMPONENT_COLUMNS] ** 0.5
+    strength = np.abs(weights * spreads).max(axis=1)
     shown = np.sort(np.argsort(-strength, kind="stable")[:_COMPONENT_ROWS])
     title = "components"
     if len(shown) < len(columns):

@@ -1,112 +1,82 @@
-"""A row of totals or averages at either end of a table, which must not be fitted as a sample."""
+"""Rows of totals or averages, which must not be fitted as samples."""
 
-from __future__ import annotations
-
+import argparse
 import re
 import shlex
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import Counter
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from gpupca.cli.tables import Batch, Table
-from gpupca.cli.tables.columns import as_text
-from gpupca.cli.tables.names import clipped, tidy
+from gpupca.cli.tables.columns import as_text, holds_text
+from gpupca.cli.tables.names import Names, clipped, listed
 from gpupca.cli.tables.numbers import is_text
 
-_TOTAL = re.compile(
-    r"(?i)((grand |sub[- ]?)?total[se]?\b.*|.*\btotal|sum|summe|(ins)?gesamt|totaal|razem|suma"
-    r"|итого|всего|합 ?계|총 ?계|소 ?계|계|合計|合计|总计|總計):?"
+_TOTAL = (
+    r"(grand |sub[- ]?)?total[se]?\b.{0,40}|.{0,40}\btotal|sum|summe|(ins)?gesamt|totaal|razem|suma"
+    r"|итого|всего|합 ?계|총 ?계|소 ?계|계|合計|合计|总计|總計"
 )
 # These are also the names of categories, so they count only where no other row has them.
-_AVERAGE = re.compile(r"(?i)(mean|average|avg|median|overall|평균|전체|平均)[.:]?")
-_ROWS_AT_EACH_END = 4  # room for a total, a mean and a spread
+_AVERAGE = r"mean|average|avg|median|overall|평균|전체|平均"
+_SUMMARY = rf"(?i)^\s*({_TOTAL}|{_AVERAGE})[.:]?\s*$"
 _FEWEST_TERMS = 4  # with fewer values in a column, one is the sum of the rest by chance
 _ROUNDING = 2e-4  # published totals are rounded
 
 
-class _End(NamedTuple):
-    row: int
-    values: NDArray[Any]
-    label: str
-    is_named: bool  # whether the label calls it a summary
-
-
 class Totals:
-    """Watches every batch of a pass, then judges the first and the last rows."""
+    """Watches a pass for rows that are labelled as summaries, and for a sum at either end."""
 
-    def __init__(self, table: Table, fitted: Sequence[str], args: Any) -> None:
-        self._table, self._args = table, args
-        used = set(fitted)
+    def __init__(self, table: Table, fitted: Names, args: argparse.Namespace) -> None:
+        self._path, self._args, used = table.path, args, {*fitted, *table.lists}
         texts = [name for name in table.names if table.census.texts[name] and name not in used]
-        likely = [*table.labelling, *table.names[:1], *texts[:1]]
-        self.labels = [name for name in dict.fromkeys(likely) if name not in used]
-        self._first: list[_End] = []
-        self._last: list[_End] = []
-        self._sums: Any = 0
-        self._terms: Any = 0
+        self.labels = list({*table.labelling, *table.names[:1], *texts[:1]} - used)
+        self._named: dict[int, str] = {}  # the labels that call a row a summary
+        self._ends: list[tuple[int, np.ndarray, str]] = []  # two at each: row, values and label
+        self._sums, self._terms = np.zeros((2, len(table.features(fitted))))
 
-    def update(self, batch: Batch) -> None:
-        values = batch.values
+    def update(self, batch: Batch, group_by: str | None) -> None:
+        values, labels = batch.values, {n: batch.labels[n] for n in sorted(self.labels)}
+        texts = {n: as_text(c) for n, c in labels.items() if holds_text(c.type)}
         filled = (values > 0) | (values < 0)  # neither zero nor a gap
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = values.sum(axis=0)
-            gappy = np.isnan(sums)
-            sums[gappy] = np.nansum(values[:, gappy], axis=0)
-            self._sums += sums
-        if np.min(self._terms) <= _FEWEST_TERMS:
-            self._terms += np.count_nonzero(filled, axis=0)
-        places = np.flatnonzero(filled.any(axis=1))
-        self._first = self._first or [self._end(batch, i) for i in places[:2]]
-        last = [self._end(batch, i) for i in places[-_ROWS_AT_EACH_END:]]
-        self._last = [*self._last, *last][-_ROWS_AT_EACH_END:]
+            self._sums += values.sum(axis=0, dtype=np.float64, where=filled)
+        self._terms += filled.sum(axis=0)
+        places = np.flatnonzero(has_numbers := filled.any(axis=1))
+        for i in np.union1d(places[:2], places[-2:]):
+            label = next(filter(is_text, (cells[i].as_py() for cells in texts.values())), "")
+            self._ends.append((int(batch.rows[i]), values[i].copy(), label))
+        del self._ends[2:-2]
+        for name in texts.keys() - {group_by}:  # a group of totals is fitted apart
+            matches = pc.match_substring_regex(texts[name], _SUMMARY).to_numpy(False) & has_numbers
+            uses = Counter(words := texts[name].filter(matches).to_pylist())
+            common = {w for w in uses if uses[w] > 1 and re.match(_AVERAGE, w.strip(), re.I)}
+            named = zip(batch.rows[matches].tolist(), words, strict=True)
+            self._named |= {row: word for row, word in named if word not in common}
 
     def row(self) -> int | None:
         """The row that is surely the total of the others. One that only may be is an error."""
-        if len(self._last) < 3:
-            return None
-        doubtful = {end.row: end for end in (self._first[0], *self._last) if end.is_named}
-        for end, beside in (self._last[-1], self._last[-2]), (self._first[0], self._first[-1]):
-            if end.row in self._args.keep_rows:
-                continue
-            sums = np.isclose(self._sums / 2, end.values, _ROUNDING, 0) & (self._terms > 2)
-            exact = np.isclose(self._sums / 2, end.values, 1e-9, 0) & (self._terms > _FEWEST_TERMS)
-            if (end.is_named and sums.any()) or (end.label and exact.all() and len(exact) > 1):
-                return end.row
+        kept, ends, doubtful = set(self._args.keep_rows), self._ends, self._named
+        for (row, values, label), (_, beside, _) in (ends[:-3:-1], ends[:2]) if ends[2:] else ():
+            many = self._terms > _FEWEST_TERMS
+            sums = np.isclose(self._sums / 2, values, _ROUNDING, 0) & (self._terms > 2)
+            exact = np.isclose(self._sums / 2, values, 1e-9, 0) & many
+            is_sure = sums.any() if row in self._named else label and exact.all() and len(exact) > 1
+            if is_sure and row not in kept:
+                return row
             # In a series of dilutions the top dose is nearly the sum, and twice the next.
-            sums &= (self._terms > _FEWEST_TERMS) & ~np.isclose(
-                end.values, 2 * beside.values, 0.01, 0
-            )
+            sums &= many & ~np.isclose(values, 2 * beside, 0.01, 0)
             if sums.sum() >= max(2, len(sums) / 2):
-                doubtful[end.row] = end
-        if ends := [end for row, end in doubtful.items() if row not in self._args.keep_rows]:
-            raise self._doubt(ends)
-        return None
-
-    def _end(self, batch: Batch, place: int) -> _End:
-        cells = {n: tidy(str(batch.labels[n][place].as_py() or "")) for n in self.labels}
-        named = [
-            cell
-            for name, cell in cells.items()
-            if _TOTAL.fullmatch(cell)
-            or (
-                _AVERAGE.fullmatch(cell) and as_text(batch.labels[name]).to_pylist().count(cell) < 2
-            )
-        ]
-        label = next(filter(is_text, [*named, *cells.values()]), "")
-        return _End(int(batch.rows[place]), batch.values[place].copy(), label, bool(named))
-
-    def _doubt(self, ends: list[_End]) -> ValueError:
-        first = ends[0]
-        rows = ",".join(str(end.row) for end in ends)
+                doubtful = {row: label} | doubtful
+        if not (rows := sorted(doubtful.keys() - kept)):
+            return None
+        numbers = listed([str(row) for row in rows], ",")
+        which, skip = "row", f"--skip-rows {numbers}"
         if self._args.transpose:
-            which = f"sample {first.row}"
-            skip = f"--exclude {shlex.join(end.label for end in ends)}"
-        else:
-            which, skip = f"row {first.row}", f"--skip-rows {rows}"
-        label = f" ({clipped(first.label)!r})" if first.label else ""
-        return ValueError(
-            f"{self._table.path}, {which}{label} may summarise the others: "
-            f"add {skip} to leave it out, or --keep-rows {rows} to fit it"
+            which, skip = "sample", f"--exclude {shlex.join(doubtful[row] for row in rows)}"
+        label = f" ({clipped(doubtful[rows[0]])!r})" if doubtful[rows[0]] else ""
+        keep = f"{rows[0]}-{rows[-1]}" if "more" in numbers else numbers
+        raise ValueError(
+            f"{self._path}, {which} {rows[0]}{label} may summarise the others: "
+            f"add {skip} to leave it out, or --keep-rows {keep} to fit it"
         )

@@ -1,7 +1,5 @@
 """`gpupca transform`: the scores of a table under a saved model."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections import Counter
@@ -36,9 +34,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"Note: {note}.", file=sys.stderr)
     if counts["blank"]:
         why = "a gap or a skipped row" + (", or a group that the model lacks" if group_by else "")
-        print(
-            f"No scores for {counts['blank']:,} of {counts['all']:,} rows: {why}.", file=sys.stderr
-        )
+        blank = f"{counts['blank']:,} of {counts['all']:,} rows"
+        print(f"No scores for {blank}: {why}.", file=sys.stderr)
 
 
 def _columns(model: gpupca.Model, table: Table, unused: list[str]) -> list[str]:

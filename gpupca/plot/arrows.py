@@ -1,7 +1,5 @@
 """A biplot's arrows: which columns get one, and how long they are drawn."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ _NEGLIGIBLE = 0.05  # of an axis's largest loading: such an arrow would be all h
 _FLATTEST = 4  # a cloud this many times as long as it is wide would be a line at equal scales
 
 
-def choose_columns(loadings: NDArray[Any], count: int) -> NDArray[np.intp]:
+def choose_columns(loadings: np.ndarray, count: int) -> NDArray[np.intp]:
     """The two axes take turns to pick their largest loading that is left, from (n × 2).
 
     By length alone, the axis with more variance would take every arrow.
@@ -30,7 +28,7 @@ def choose_columns(loadings: NDArray[Any], count: int) -> NDArray[np.intp]:
 
 
 def draw_arrows(
-    ax: Axes, labels: Labels, loadings: NDArray[Any], names: list[str] | None, count: int
+    ax: Axes, labels: Labels, loadings: np.ndarray, names: list[str] | None, count: int
 ) -> None:
     """Draw up to `count` of `loadings` (n × 2), all stretched alike to suit the points on `ax`."""
     chosen = choose_columns(loadings, count)

@@ -1,7 +1,5 @@
 """What the figures share."""
 
-from __future__ import annotations
-
 from matplotlib.axes import Axes
 
 _NARROWEST = 0.3  # the share of its width that an axes keeps, however wide its key

@@ -1,7 +1,5 @@
 """The breakdown study as a log-log figure of error against condition number."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From each row's label to its colour, and the legend or colour bar that explains them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +27,7 @@ class Colours:
     """Row i has the RGB colour `palette[codes[i]]`. Codes from `n_coloured` on are greys."""
 
     codes: NDArray[np.intp]
-    palette: NDArray[Any]
+    palette: np.ndarray
     n_coloured: int
     names: Sequence[str] = ()  # the legend, of the last colours in the palette
     limits: tuple[float, float] | None = None  # of the colour bar
@@ -45,7 +43,7 @@ def is_quantity(n_values: int, n_rows: int) -> bool:
     return n_values > min(max(n_rows / 2, _ALWAYS_CATEGORIES), _MOST_CATEGORIES)
 
 
-def by_category(names: Sequence[str], codes: NDArray[Any], title: str) -> Colours:
+def by_category(names: Sequence[str], codes: np.ndarray, title: str) -> Colours:
     """Row i is in the category `names[codes[i]]`, or in none if that is empty."""
     number: dict[str, int] = {}
     codes = np.array([number.setdefault(name, len(number)) for name in names], np.intp)[codes]
@@ -67,7 +65,7 @@ def by_category(names: Sequence[str], codes: NDArray[Any], title: str) -> Colour
     return Colours(new_codes[codes], palette, n_coloured, legend, title=title)
 
 
-def by_quantity(values: NDArray[Any], title: str) -> Colours:
+def by_quantity(values: np.ndarray, title: str) -> Colours:
     """A colour scale from the least of `values` to the greatest. NaN is grey."""
     known = np.isfinite(values)
     low, high = float(values[known].min()), float(values[known].max())
@@ -121,7 +119,7 @@ def _legend(ax: Axes, colours: Colours) -> Legend:
     return legend
 
 
-def _palette(count: int) -> NDArray[Any]:
+def _palette(count: int) -> np.ndarray:
     cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
     if 0 < count <= len(cycle):
         return to_rgba_array(cycle[:count])[:, :3]

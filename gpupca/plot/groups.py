@@ -1,12 +1,9 @@
 """Reading one label for each row from a list, an array of any library, or a Series."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpupca.backends import to_host
 from gpupca.plot.colours import Colours, by_category, by_quantity, is_quantity
@@ -14,7 +11,7 @@ from gpupca.plot.colours import Colours, by_category, by_quantity, is_quantity
 _NO_VALUE = {"None", "nan", "<NA>", "NaT"}  # as Python, NumPy and pandas print their gaps
 
 
-def one_for_each_row(labels: Any, argument: str, n_rows: int) -> NDArray[Any]:
+def one_for_each_row(labels: Any, argument: str, n_rows: int) -> np.ndarray:
     # NumPy would turn a list's NaN into the text "nan" if the list also has text.
     is_list = isinstance(labels, list | tuple)
     array = np.array(labels, object) if is_list else np.asarray(to_host(labels))
@@ -40,10 +37,8 @@ def colours_of(groups: Any, n_rows: int) -> Colours:
         number: dict[Any, int] = {}
         codes = np.array([number.setdefault(label, len(number)) for label in labels], np.intp)
         distinct: Any = list(number)
-        if all(isinstance(label, Real) for label in distinct if as_text(label)):
-            values = np.array([label if as_text(label) else np.nan for label in distinct], float)
-        else:
-            values = np.empty(0)
+        is_numeric = all(isinstance(label, Real) for label in distinct if as_text(label))
+        values = np.array([x if as_text(x) else np.nan for x in distinct if is_numeric], float)
     else:
         distinct, codes = np.unique(labels, return_inverse=True)
         values = distinct.astype(np.float64) if labels.dtype.kind in "iuf" else np.empty(0)

@@ -1,7 +1,5 @@
 """The names of arrows and points, which keep clear of each other and inside the axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +11,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 from matplotlib.text import Annotation
 from matplotlib.transforms import Affine2D
-from numpy.typing import NDArray
 
 from gpupca.plot.points import MOST_MARKERS
 from gpupca.plot.room import Room
@@ -43,7 +40,7 @@ class Labels(Artist):
 
     zorder = -1  # so that it runs before the artists that it moves
 
-    def __init__(self, ax: Axes, points: NDArray[Any]) -> None:
+    def __init__(self, ax: Axes, points: np.ndarray) -> None:
         super().__init__()
         self._ax, self._points = ax, points
         self._arrows: list[tuple[Patch, Annotation]] = []
@@ -58,7 +55,7 @@ class Labels(Artist):
             ax.add_artist(artist).set_in_layout(False)
 
     def name_arrows(
-        self, arrows: Sequence[Patch], tips: NDArray[Any], names: Sequence[str], n_columns: int
+        self, arrows: Sequence[Patch], tips: np.ndarray, names: Sequence[str], n_columns: int
     ) -> None:
         """The first have the first choice of place. One whose name has no room is hidden."""
         self._n_columns = n_columns
@@ -66,7 +63,7 @@ class Labels(Artist):
             style = {"color": arrow.get_edgecolor(), "fontsize": 8.5, "bbox": _BACKING}
             self._arrows.append((arrow, self._text(name, tip, style)))
 
-    def shares_of_axes(self) -> NDArray[Any]:
+    def shares_of_axes(self) -> np.ndarray:
         """The width and height of each arrow's name (m × 2), as shares of the axes' own."""
         sizes = np.array([text.get_window_extent().size for _, text in self._arrows])
         return np.asarray(np.minimum(sizes / self._ax.bbox.size, _WIDEST))
@@ -84,15 +81,18 @@ class Labels(Artist):
                 break
 
     def draw(self, renderer: RendererBase) -> None:
-        to_room = self._ax.transData + self._room_from_pixels()
-        size = self._room_from_pixels().transform(self._ax.bbox.max)
-        room = self._furnished_room(size, to_room, renderer)
-        leaders: list[NDArray[Any]] = []
+        corner, scale = np.array(self._ax.bbox.min), 72 / self._ax.figure.dpi  # pixels to points
+        to_room = self._ax.transData + Affine2D().translate(*-corner).scale(scale)
+        size = np.multiply(self._ax.bbox.size, scale)
+        room = self._furnished_room(size, to_room)
+        self._write_caption(len(self._arrows), len(self._names))  # at its longest
+        room.take(*(self._caption.get_window_extent(renderer).get_points() - corner) * scale)
+        leaders: list[np.ndarray] = []
 
-        def place(text: Annotation, side: NDArray[Any], reach: float) -> bool:
+        def place(text: Annotation, side: np.ndarray, reach: float) -> bool:
             anchor = to_room.transform(text.xy)
             text.set_visible(True)  # or it has no size
-            box = self._in_points(text.get_window_extent(renderer).size) + _PADDING
+            box = np.multiply(text.get_window_extent(renderer).size, scale) + _PADDING
             in_view = ((anchor >= 0) & (anchor <= size)).all()
             room.add_cost(anchor - _HALO, anchor + _HALO, -_COVER_HALO)  # its own is no bother
             centre = room.place(box, anchor, side, reach) if in_view else None
@@ -115,14 +115,8 @@ class Labels(Artist):
         self._leaders.set_segments(leaders)
         self._write_caption(sum(arrow.get_visible() for arrow, _ in self._arrows), named)
 
-    def _furnished_room(self, size: NDArray[Any], to_room: Any, renderer: RendererBase) -> Room:
+    def _furnished_room(self, size: np.ndarray, to_room: Any) -> Room:
         room = Room(size)
-        self._write_caption(len(self._arrows), len(self._names))  # at its longest
-        room.take(
-            *self._room_from_pixels().transform(
-                self._caption.get_window_extent(renderer).get_points()
-            )
-        )
         if len(self._points) <= MOST_MARKERS:
             room.avoid(to_room.transform(self._points), _COVER_POINT)
         for _, text in self._arrows:
@@ -141,19 +135,9 @@ class Labels(Artist):
             lines.append(f"Arrows: loadings of {arrows:,} of {self._n_columns:,} columns")
         self._caption.set_text("\n".join(lines))
 
-    def _text(self, name: str, anchor: NDArray[Any], style: dict[str, Any]) -> Annotation:
+    def _text(self, name: str, anchor: np.ndarray, style: dict[str, Any]) -> Annotation:
         return self._ax.annotate(
             wrapped(name, _LINE_WIDTH), tuple(anchor), (0, 0), textcoords="offset points",
             ha="center", va="center", zorder=4, annotation_clip=False, in_layout=False,
             **style, **literal([name]),
         )  # fmt: skip
-
-    def _room_from_pixels(self) -> Affine2D:
-        return (
-            Affine2D()
-            .translate(-self._ax.bbox.x0, -self._ax.bbox.y0)
-            .scale(72 / self._ax.figure.dpi)
-        )
-
-    def _in_points(self, pixels: Any) -> NDArray[Any]:
-        return np.asarray(pixels * 72 / self._ax.figure.dpi)

@@ -1,15 +1,13 @@
 """Samples in the plane of two components, with or without the columns' arrows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
+from gpupca import Model
 from gpupca.backends import to_host
 from gpupca.plot.arrows import draw_arrows
 from gpupca.plot.axes import axes_or_new, make_room
@@ -17,9 +15,6 @@ from gpupca.plot.colours import Colours, draw_key, plain
 from gpupca.plot.groups import as_text, colours_of, one_for_each_row
 from gpupca.plot.labels import Labels
 from gpupca.plot.points import draw_histogram, draw_points
-
-if TYPE_CHECKING:
-    from gpupca import Model
 
 ARROWS = 10
 
@@ -72,7 +67,7 @@ def biplot(
     return ax
 
 
-def project(model: Model, X: Any, components: Sequence[int]) -> NDArray[Any]:
+def project(model: Model, X: Any, components: Sequence[int]) -> np.ndarray:
     """The scores of `X` along `components` (m × 2), or along a model's only one (m × 1)."""
     # ZCA scores lie along the input's columns, so they have no component to draw.
     if model.whiten == "zca":
@@ -90,7 +85,7 @@ def draw_plane(
     ax: Axes,
     model: Model,
     components: Sequence[int],
-    points: NDArray[Any],
+    points: np.ndarray,
     colours: Colours,
     name_of: Callable[[int], str] | None,
     arrows: int,

@@ -1,9 +1,5 @@
 """Finding a free place for each label in a rectangle. All lengths are in points."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,30 +10,30 @@ _PULL = 0.2  # the cost of straying a point from the ideal place, against 1 for 
 class Room:
     """A grid of cells: some taken, which no label may cover, and some that cost more to cover."""
 
-    def __init__(self, size: NDArray[Any]) -> None:
+    def __init__(self, size: np.ndarray) -> None:
         self._shape = (size // _CELL).astype(np.intp)
         self._taken = np.zeros(self._shape, np.bool_)
         self._clutter = np.zeros(self._shape)
 
-    def take(self, low: NDArray[Any], high: NDArray[Any]) -> None:
+    def take(self, low: np.ndarray, high: np.ndarray) -> None:
         self._taken[_cells(low, high)] = True
 
-    def add_cost(self, low: NDArray[Any], high: NDArray[Any], cost: float) -> None:
+    def add_cost(self, low: np.ndarray, high: np.ndarray, cost: float) -> None:
         self._clutter[_cells(low, high)] += cost
 
-    def avoid(self, spots: NDArray[Any], cost: float) -> None:
+    def avoid(self, spots: np.ndarray, cost: float) -> None:
         """A label would rather move `cost` points than cover one of `spots` (m × 2)."""
         cells = spots // _CELL
         x, y = cells[((cells >= 0) & (cells < self._shape)).all(axis=1)].astype(np.intp).T
         self._clutter[x, y] = np.maximum(self._clutter[x, y], cost)
 
-    def avoid_line(self, start: NDArray[Any], end: NDArray[Any], cost: float) -> None:
+    def avoid_line(self, start: np.ndarray, end: np.ndarray, cost: float) -> None:
         steps = min(np.hypot(*(end - start)) / _CELL, self._shape.sum())
         self.avoid(np.linspace(start, end, int(steps) + 2), cost)
 
     def place(
-        self, size: NDArray[Any], anchor: NDArray[Any], side: NDArray[Any], reach: float
-    ) -> NDArray[Any] | None:
+        self, size: np.ndarray, anchor: np.ndarray, side: np.ndarray, reach: float
+    ) -> np.ndarray | None:
         """Take the best free box within `reach` of `anchor`, and return its centre, if any.
 
         Ideally the box lies just off the anchor, in the direction of the unit vector `side`.
@@ -68,13 +64,13 @@ class Room:
         return np.asarray((first + best + span / 2) * _CELL)
 
 
-def _cells(low: NDArray[Any], high: NDArray[Any]) -> tuple[slice, slice]:
+def _cells(low: np.ndarray, high: np.ndarray) -> tuple[slice, slice]:
     left, bottom = np.maximum(low // _CELL, 0).astype(np.intp)
     right, top = np.maximum(np.ceil(high / _CELL), 0).astype(np.intp)
     return slice(left, right), slice(bottom, top)
 
 
-def _box_sums(cells: NDArray[Any], span: NDArray[np.intp]) -> NDArray[Any]:
+def _box_sums(cells: np.ndarray, span: NDArray[np.intp]) -> np.ndarray:
     """The sum of `cells` under a box of `span` cells, for each position of the box."""
     sums = np.zeros(np.add(cells.shape, 1))
     sums[1:, 1:] = cells.cumsum(axis=0).cumsum(axis=1)

@@ -3,8 +3,6 @@
 It is laid out in inches, as a layout engine would draw everything several times over.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Drawing the user's own words: as typed, and in a font that has their letters."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

@@ -1,18 +1,12 @@
 """The scree plot."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from gpupca import Model
 from gpupca.backends import to_host
 from gpupca.plot.axes import axes_or_new
-
-if TYPE_CHECKING:
-    from gpupca import Model
 
 _MOST_BARS = 60
 

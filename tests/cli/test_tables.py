@@ -321,3 +321,18 @@ def test_names_match_whatever_their_case_and_spacing():
         finder.one("blod sugar")
     with pytest.raises(ValueError, match="could be any of a, A"):
         finder.one(" a")
+
+
+@pytest.mark.parametrize("n_rows", [2, 30, 1000])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp949", words) for words in ("남 여", "남 남", "A형 B형", "예 아니오")),
+        *(("cp1252", words) for words in ("José Ana", "°C K", "µg mg", "ação £")),
+        *(("utf-8", words) for words in ("남 여", "ação £", "½ ¼")),
+    ],
+)
+def test_a_word_or_two_among_digits_show_the_encoding(opened, encoding, words, n_rows):
+    people = words.split() * (n_rows // 2)
+    text = "name,x,y\n" + "".join(f"{name},{i % 13}.25,{i}\n" for i, name in enumerate(people))
+    assert labels(opened(text.encode(encoding))) == people

@@ -1,15 +1,19 @@
 """Tables as people save them: separated text, workbooks, Parquet and `.npy`, read in batches."""
 
-from __future__ import annotations
-
+import csv
+import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from gpupca.cli.tables.matrix import MatrixTable
+from gpupca.cli.tables.names import listed
+from gpupca.cli.tables.numbers import count_numbers
+from gpupca.cli.tables.parquet import ParquetTable
 from gpupca.cli.tables.table import Batch, Dialect, Table
 from gpupca.cli.tables.text import TextTable
-from gpupca.cli.tables.workbook import open_workbook
 
 __all__ = ["Batch", "Dialect", "Table", "open_table"]
 
@@ -23,11 +27,30 @@ def open_table(path: Path, dialect: Dialect) -> Table:
         with path.open("rb") as file:
             magic = file.read(6)
     if magic.startswith(b"PAR1") and not magic[4:].decode("latin-1").isprintable():
-        from gpupca.cli.tables.parquet import ParquetTable
-
         return ParquetTable(path, dialect)
     if magic == b"\x93NUMPY":
         return MatrixTable(path, dialect, np.load(path, mmap_mode="r", allow_pickle=False))
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return open_workbook(path, dialect)
+        return _open_workbook(path, dialect)
     return TextTable(path, dialect)
+
+
+def _open_workbook(path: Path, dialect: Dialect) -> Table:
+    """A sheet has the titles, units and totals of a CSV file, so it is read as one."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names = [name for name in book.sheet_names if dialect.sheet in (None, name)]
+            sheets = [_rows(book.get_sheet_by_name(n, load_merged_cells=False)) for n in names]
+    except CalamineError:
+        raise ValueError(f"{path} is an archive, or a damaged workbook: save it as CSV") from None
+    # A sheet of notes has no two rows of numbers.
+    tables = [rows for rows in sheets if sum(count_numbers(row) > 0 for row in rows[:1000]) > 1]
+    if len(tables) != 1:
+        raise ValueError(f"{path}: choose a --sheet of numbers among {listed(book.sheet_names)}")
+    csv.writer(text := io.StringIO()).writerows(tables[0])
+    return TextTable(path, replace(dialect, separator=",", encoding="utf-8"), text.getvalue())
+
+
+def _rows(sheet: CalamineSheet) -> list[list[str]]:
+    rows = sheet.to_python(skip_empty_area=False)  # in which 2019 is a float
+    return [[str(c).removesuffix(".0" if isinstance(c, float) else "") for c in r] for r in rows]

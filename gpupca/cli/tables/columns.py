@@ -1,20 +1,15 @@
 """What a table's columns hold, and Arrow columns as numbers or as text."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from gpupca.cli.tables.numbers import parse
 
-TEXT = pa.string(), pa.large_string()
 _CELLS_PER_BATCH = 256
 
 
@@ -22,8 +17,7 @@ class Census:
     """Counts numbers and text in each column: in the first rows, then in any batch it is shown."""
 
     def __init__(self) -> None:
-        self.numbers: Counter[str] = Counter()
-        self.texts: Counter[str] = Counter()
+        self.numbers, self.texts = Counter[str](), Counter[str]()
         self.contents: dict[str, str] = {}  # what a column holds besides numbers
 
     def is_numeric(self, name: str) -> bool:
@@ -38,9 +32,9 @@ class Census:
                 self.numbers[name] += weight
 
     def update(self, name: str, column: pa.ChunkedArray) -> None:
-        if column.type in TEXT:
+        if holds_text(column.type) and not pa.types.is_dictionary(column.type):
             # Blanks go first, so that a sparse column's few values are seen.
-            filled = as_text(column.filter(pc.binary_length(column).cast(pa.bool_())))
+            filled = (cells := as_text(column)).filter(pc.not_equal(cells, ""))
             step = max(len(filled) // _CELLS_PER_BATCH, 1)
             self.count(name, (filled[i].as_py() for i in range(0, len(filled), step)), step)
         elif holds_numbers(column.type) and column.type != pa.bool_():
@@ -50,12 +44,16 @@ class Census:
             self.contents[name] = str(column.type)[:40]
 
 
+def holds_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string()) or pa.types.is_dictionary(kind)
+
+
 def holds_numbers(kind: pa.DataType) -> bool:
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return any(test(kind) for test in tests)
 
 
-def as_matrix(cells: pa.Table) -> NDArray[Any]:
+def as_matrix(cells: pa.Table) -> np.ndarray:
     """Columns of numbers, with NaN for null: in float32 if none is wider, or else in float64."""
     kind = pa.float32() if {*cells.schema.types} <= {pa.float16(), pa.float32()} else pa.float64()
     if {*cells.schema.types} != {kind}:

@@ -1,17 +1,17 @@
 """The layout of a text file: its separator, and the column names among the titles at its top."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile, zip_longest
 
+import numpy as np
+
 from gpupca.cli.tables.numbers import count_numbers, is_number, is_text, parse
 
 Row = Sequence[str]
-_SEPARATORS = ",;\t| "
+SEPARATORS = ",;\t| "
 _YEAR = re.compile("(19|20)[0-9]{2}").fullmatch
 _COLUMNS_EXAMINED = 64
 
@@ -28,16 +28,7 @@ def find_separator(lines: Sequence[str]) -> str:
         ((width, total),) = digits.most_common(1)
         return total > 0, total > 0 and width in wordy, total
 
-    return max(_SEPARATORS, key=merit)
-
-
-def other_separator(separator: str, row: Row, width: int) -> str | None:
-    """Another separator that makes a full row of data of `row`, which looks like a remark."""
-    for other in _SEPARATORS.replace(separator, ""):
-        cells = separator.join(row).split(other)
-        if len(cells) >= width and count_numbers(cells) > (len(cells) / 2 if other == " " else 0):
-            return other
-    return None
+    return max(SEPARATORS, key=merit)
 
 
 def find_header(rows: Sequence[Row]) -> int:
@@ -109,7 +100,8 @@ def _are_names(cells: Row, others: Sequence[Row], labelled: bool, number: int) -
     even = ordered and (counting or (len(steps) > 1 and len(set(steps)) == 1))
     # A long row of data is rarely ordered by chance, unless the other rows are too.
     ordered = ordered and 2 * sum(_is_ordered(_steps(row)) for row in others) < len(others)
-    apart = sum(map(_is_apart, cells, zip(*others, strict=True)))
+    columns = (c for c in zip(cells, *others, strict=True) if count_numbers(c[1:]) > 3)
+    apart = sum(np.ptp(_values(column)) > 4 * np.ptp(_values(column[1:])) for column in columns)
     if whole or even or (ordered and len(cells) > (2 if labelled else 4)) or 2 * apart > len(cells):
         raise _doubt(cells, number, "0 if the file has no names")
     return False
@@ -118,12 +110,6 @@ def _are_names(cells: Row, others: Sequence[Row], labelled: bool, number: int) -
 def _doubt(cells: Row, number: int, otherwise: str) -> ValueError:
     row = f"row {number} ({', '.join(cells[:3])}, ...) may be names or data"
     return ValueError(f"{row}: add --header-row {number}, or --header-row {otherwise}")
-
-
-def _is_apart(cell: str, column: Row) -> bool:
-    """Whether `cell` makes the range of its column's values over four times as wide."""
-    rest, whole = _values(column), _values([cell, *column])
-    return len(rest) > 3 and max(whole) - min(whole) > 4 * (max(rest) - min(rest))
 
 
 def _values(cells: Row) -> list[float]:

@@ -1,16 +1,12 @@
 """Tables that are one matrix of numbers: a `.npy` file, or any table turned on its side."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gpupca.cli.tables.columns import as_text
 from gpupca.cli.tables.names import Names, listed
@@ -20,16 +16,17 @@ from gpupca.cli.tables.table import BATCH_CELLS, Batch, Dialect, Table
 class MatrixTable(Table):
     """A matrix of features. If its rows have names, those are one more column, `sample`."""
 
-    matrix: NDArray[Any]
+    matrix: np.ndarray
 
     def __init__(
-        self, path: Path, dialect: Dialect, X: NDArray[Any], names: Names = (), rows: Names = ()
+        self, path: Path, dialect: Dialect, X: np.ndarray, names: Names = (), rows: Names = ()
     ) -> None:
         if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf":
             raise ValueError(f"{path} holds {X.dtype} of shape {X.shape}, not a matrix of numbers")
         header = names or [f"x{i}" for i in range(X.shape[1])]
         super().__init__(path, [*header, "sample"] if rows else header, dialect)
         self.matrix, self.has_names, self._row_names = X, bool(names), np.array(rows)
+        self.may_have_totals = bool(rows)
         self._position = {name: i for i, name in enumerate(self.names[: len(header)])}
         self.census.numbers.update(self._position.keys())
         self.labelling = dict.fromkeys(self.names[len(header) :], "row labels")
@@ -72,7 +69,7 @@ def transposed(table: Table, dialect: Dialect, excluded: Names, keep_first: bool
     names = [name for key in keys for b in batches for name in as_text(b.labels[key]).to_pylist()]
     turned = MatrixTable(table.path, dialect, X, names, table.features(samples))
     turned.census.numbers.subtract(turned.names[j] for j in np.flatnonzero(np.isnan(X).all(axis=0)))
-    turned.notes, turned.may_have_totals = table.notes, table.may_have_totals
+    turned.notes = table.notes
     if others := [name for name in table.names if name in unused - table.filler]:
         turned.notes["transpose"] = f"these columns of the file are not samples: {listed(others)}"
     return turned

@@ -1,7 +1,5 @@
 """Column names: making them usable, and finding the ones that a person typed."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata
@@ -52,14 +50,17 @@ class NameFinder:
 
     def one(self, typed: str) -> str:
         found = self._by_key.get(_key(typed), [])
-        if typed in found:
-            return typed
-        if len(found) == 1:
-            return found[0]
+        if typed in found or len(found) == 1:
+            return typed if typed in found else found[0]
         if found:
             raise ValueError(f"{typed!r} could be any of {listed(found)}: type one exactly")
-        hint = "" if typed.isascii() else " (if names are garbled, add --encoding)"
-        raise ValueError(f"no column {typed!r}: {self._suggestion(_key(typed))}{hint}")
+        near = difflib.get_close_matches(_key(typed), self._by_key, n=1)
+        near += [other for other in self._by_key if _key(typed) in other]
+        hint = f"the columns are {listed(self._names)}"
+        if near:
+            hint = f"did you mean {clipped(self._by_key[near[0]][0])!r}?"
+        garbled = "" if typed.isascii() else " (if names are garbled, add --encoding)"
+        raise ValueError(f"no column {typed!r}: {hint}{garbled}")
 
     def many(self, arguments: Iterable[str]) -> list[str]:
         """The columns in `arguments`, each a name or several with commas between, once each."""
@@ -68,13 +69,6 @@ class NameFinder:
             parts = [argument] if _key(argument) in self._by_key else argument.split(",")
             found += [self.one(part) for part in parts if part.strip()]
         return list(dict.fromkeys(found))
-
-    def _suggestion(self, key: str) -> str:
-        near = difflib.get_close_matches(key, self._by_key, n=1)
-        near += [other for other in self._by_key if key in other]
-        if near:
-            return f"did you mean {clipped(self._by_key[near[0]][0])!r}?"
-        return f"the columns are {listed(self._names)}"
 
 
 def _key(name: str) -> str:

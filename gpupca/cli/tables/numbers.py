@@ -1,17 +1,13 @@
 """Text to numbers: marks for gaps, decimal commas, thousands marks, percent and currency."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₩₹₽₺₪₫฿￥￦]"
 _UNIT = re.compile(f"%|{_CURRENCY}|$")
@@ -104,7 +100,7 @@ class NumberReader:
         usual = (self._separator, self.decimal) == (",", ".")
         return _count_with(self.decimal, column) if self.decimal and not usual else None
 
-    def read(self, cells: pa.Array, n_rows: int | None = None) -> NDArray[Any]:
+    def read(self, cells: pa.Array, n_rows: int | None = None) -> np.ndarray:
         """Cells in row order as a matrix, with NaN for a gap and infinity for a bad cell."""
         shape = (n_rows, len(cells) // n_rows) if n_rows else (-1, 1)
         cells = pc.if_else(pc.is_in(cells, pa.array(self.gap_marks)), None, cells)
@@ -127,7 +123,7 @@ class NumberReader:
             values[(units != first) & ((units != "") | (first == "%")) & (abs(values) > 0)] = np.inf
         return np.asarray(values)
 
-    def without_codes(self, values: NDArray[Any]) -> NDArray[Any]:
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
         """`values` with NaN for the numbers that stand for a gap: -200 covers -200.0 too."""
         decimals = ",." if self.decimal == "," else "."
         codes = [parse(mark, decimals) for mark in self._na if is_number(mark)]

@@ -1,7 +1,5 @@
 """Parquet: one file, or a folder of them as Spark, Dask and Polars write it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from gpupca.cli.tables.columns import holds_numbers
 from gpupca.cli.tables.names import Names
@@ -56,7 +53,7 @@ class ParquetTable(Table):
         for part in filter(len, self._read(batch_size=n_rows, columns=stored)):
             yield pa.Table.from_batches([part]).select(stored).rename_columns(names)
 
-    def _values(self, name: str, column: pa.ChunkedArray) -> NDArray[Any]:
+    def _values(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
         if name not in self.lists:
             return super()._values(name, column)
         lengths, length = pc.list_value_length(column).to_numpy(), len(self.lists[name])

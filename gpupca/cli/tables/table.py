@@ -1,7 +1,5 @@
 """What every kind of file offers: named columns, read in batches of numbers and labels."""
 
-from __future__ import annotations
-
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpupca.cli.tables.columns import TEXT, Census, as_matrix, as_text, holds_numbers
+from gpupca.cli.tables.columns import Census, as_matrix, as_text, holds_numbers, holds_text
 from gpupca.cli.tables.names import Names, clipped, listed, tidy, unique
 from gpupca.cli.tables.numbers import NumberReader
 from gpupca.sources.progress import Progress
@@ -36,7 +34,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Batch:
-    values: NDArray[Any]  # rows × features, with NaN for gaps
+    values: np.ndarray  # rows × features, with NaN for gaps
     labels: dict[str, pa.ChunkedArray]
     rows: NDArray[np.int64]  # each row's number in the file, from 1
     cell: Callable[[int, str], Any] | None = None  # as the file has it, by position and column
@@ -45,9 +43,9 @@ class Batch:
 class Table(ABC):
     """An open file. Every row below the names is in a batch, whether or not it can be fitted."""
 
-    matrix: NDArray[Any] | None = None  # the whole table, where it is a matrix already
+    matrix: np.ndarray | None = None  # the whole table, where it is a matrix already
     has_names = True  # False if the columns are only numbered
-    may_have_totals = False
+    may_have_totals = True
     header_rows = 0  # the row of names and those above it
     blank_lines = 0
     _share_read = 0.0
@@ -75,9 +73,9 @@ class Table(ABC):
                 if strict:
                     self.refuse_bad_cells()
                 yield batch
+                before, done = done, int(self._share_read * size)
                 if advance:
-                    advance(int(self._share_read * size) - done)
-                    done = int(self._share_read * size)
+                    advance(done - before)
 
     def refuse_bad_cells(self) -> None:
         if names := [shlex.quote(name) for name in self.names if name in self._bad_cells]:
@@ -94,23 +92,23 @@ class Table(ABC):
     def _batches(self, numeric: Names, labels: Names) -> Iterator[Batch]:
         """Each batch, with infinity for a bad cell."""
 
-    def _batch(self, cells: pa.Table, rows: NDArray[Any], numeric: Names, labels: Names) -> Batch:
+    def _batch(self, cells: pa.Table, rows: np.ndarray, numeric: Names, labels: Names) -> Batch:
         if not numeric:
             values = np.empty((len(rows), 0))
         elif all(map(holds_numbers, {*(chosen := cells.select(numeric)).schema.types})):
             values = self.numbers.without_codes(as_matrix(chosen))
         else:
-            texts = (as_text(column) for column in chosen.columns if column.type in TEXT)
+            texts = (as_text(column) for column in chosen.columns if holds_text(column.type))
             self.numbers.learn(column.unique().to_pylist() for column in texts)
             values = np.hstack([self._values(name, cells[name]) for name in numeric])
         return Batch(values, {n: cells[n] for n in labels}, rows, lambda i, name: cells[name][i])
 
-    def _values(self, name: str, column: pa.ChunkedArray) -> NDArray[Any]:
+    def _values(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
         if holds_numbers(column.type):
             return self.numbers.without_codes(as_matrix(pa.table({name: column})))
         return self.numbers.read(as_text(column))
 
-    def _finite(self, batch: Batch, numeric: Names) -> NDArray[Any]:
+    def _finite(self, batch: Batch, numeric: Names) -> np.ndarray:
         """The batch's values, with gaps for skipped rows and for bad cells, which are recorded."""
         values = batch.values
         if self.skipped:

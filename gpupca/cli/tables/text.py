@@ -1,7 +1,5 @@
 """CSV, TSV and their relatives. Arrow reads even rows, and the `csv` module the rest."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 from collections.abc import Iterable, Iterator
@@ -29,8 +27,6 @@ csv.field_size_limit(2**31 - 1)  # a label may be a whole document
 
 
 class TextTable(Table):
-    may_have_totals = True
-
     def __init__(self, path: Path, dialect: Dialect, text: str | None = None) -> None:
         self._blocks, self._dialect = Blocks(path, dialect.encoding, text), dialect
         lines = self._blocks.first_lines(_TOP_ROWS, dialect.header_row or 0)
@@ -48,12 +44,13 @@ class TextTable(Table):
             raise ValueError(f"{path} has no rows of data below its names: check --header-row")
         header = layout.column_names(top[start - 1] if start else None, body)
         super().__init__(path, header, replace(dialect, separator=self._separator))
-        self.has_names, self.header_rows = start > 0, start
-        self._offset = len("".join(lines[: lines_read[start]]).encode())
+        self.has_names, self.header_rows, self._header_lines = start > 0, start, lines_read[start]
         if not start:
             self.notes["header"] = "the file has no column names; if it has, add --header-row"
         elif start > 1 or count_numbers(header[:_COLUMNS_SAMPLED]):
             self.notes["header"] = f"the column names are in row {start}; if not, set --header-row"
+        if not dialect.encoding and (found := self._blocks.encoding).startswith("cp"):
+            self.notes["encoding"] = f"the text is read as {found}; if garbled, add --encoding"
         self._survey(header, dict(enumerate(top[start:], start + 1)))
 
     def _survey(self, header: Names, top: dict[int, list[str]]) -> None:
@@ -80,14 +77,11 @@ class TextTable(Table):
         for name in numeric[:_COLUMNS_SAMPLED] if self._dialect.decimal is None else ():
             if cell := self.numbers.doubtful(self._head.get(name, ())):
                 self._bad_cells[name] = list(self._top)[self._head[name].index(cell)], cell
-        self._next_row, self.blank_lines, skip = self.header_rows + 1, 0, self._offset
-        for block in self._blocks:
-            block, skip = block[skip:], max(skip - len(block), 0)
+        self._next_row, self.blank_lines = self.header_rows + 1, 0
+        for block in self._blocks.after(self._header_lines):
             self._share_read = self._blocks.share_read
             even = self._read_even(block, numeric, labels)
             yield from [even] if even else self._read_uneven(block, numeric, labels)
-        if not self._dialect.encoding and (found := self._blocks.encoding).startswith("cp"):
-            self.notes["encoding"] = f"the text is read as {found}; if garbled, add --encoding"
 
     def _read_even(self, block: bytes, numeric: Names, labels: Names) -> Batch | None:
         """The block, if each of its rows has a cell for each name."""
@@ -156,11 +150,14 @@ class TextTable(Table):
         is_long, is_short = any(map(str.strip, row[len(self.names) :])), len(row) < width
         is_remark = row[0].startswith("#") or (number == 1 and any(map(is_text, row[1:])))
         if (is_long or is_short) and (is_remark or not count_numbers(row)):
-            if other := layout.other_separator(self._separator, row, width):
-                raise ValueError(
-                    f"{where}: the separator changes from {self._separator!r} to {other!r}: save "
-                    f"the file with one --separator, or drop such rows with --skip-rows {number}"
-                )
+            for other in layout.SEPARATORS.replace(self._separator, ""):
+                cells = self._separator.join(row).split(other)
+                fewest = len(cells) / 2 if other == " " else 0  # a remark has spaces too
+                if len(cells) >= width and count_numbers(cells) > fewest:
+                    raise ValueError(
+                        f"{where}: the separator changes from {self._separator!r} to {other!r}: "
+                        f"save the file with one --separator, or add --skip-rows {number}"
+                    )
             self.skipped[number] = "a line of text"
         elif is_long or (is_short and self._separator == " "):
             raise ValueError(

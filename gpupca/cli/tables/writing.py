@@ -1,41 +1,40 @@
 """Writing scores beside their labels, as CSV, TSV, Parquet or `.npy`."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
+import pyarrow.parquet as pq
 
 from gpupca.cli.tables.columns import as_text, holds_numbers
-from gpupca.cli.tables.names import unique
+from gpupca.cli.tables.names import Names, unique
 from gpupca.cli.tables.table import Batch
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 
-
-def write_scores(path: Path, batches: Iterator[Batch], names: Sequence[str]) -> None:
+def write_scores(path: Path, batches: Iterator[Batch], names: Names) -> None:
     """Write each batch's labels, then its values under `names`. `.npy` takes the values alone."""
     suffix = path.suffix.lower()
     with path.open("wb") as file:
         if suffix == ".npy":
-            _write_npy(file, (batch.values for batch in batches))
+            _write_npy(file, batches, len(names))
         elif suffix == ".parquet":
-            _write_parquet(file, (_as_table(batch, names) for batch in batches))
+            first = _as_table(next(batches), names)
+            with pq.ParquetWriter(file, first.schema) as writer:
+                for table in itertools.chain([first], (_as_table(b, names) for b in batches)):
+                    writer.write_table(table)
         else:
             write_text(file, batches, names, "\t" if suffix == ".tsv" else ",")
 
 
 def write_text(
-    file: BinaryIO, batches: Iterator[Batch], names: Sequence[str], separator: str = ","
+    file: BinaryIO, batches: Iterator[Batch], names: Names, separator: str = ","
 ) -> None:
     for index, batch in enumerate(batches):
         table = _as_table(batch, names)
@@ -59,28 +58,19 @@ def _inert(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.and_not(risky, number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
-def _as_table(batch: Batch, names: Sequence[str]) -> pa.Table:
+def _as_table(batch: Batch, names: Names) -> pa.Table:
     labels = unique([*names, *batch.labels])[len(names) :]
     columns = [*batch.labels.values(), *(pa.array(v, from_pandas=True) for v in batch.values.T)]
     return pa.Table.from_arrays(columns, [*labels, *names])
 
 
-def _write_parquet(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
-    import pyarrow.parquet as pq
-
-    first = next(tables)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
-
-
-def _write_npy(file: BinaryIO, blocks: Iterator[NDArray[Any]]) -> None:
-    first, n_rows = next(blocks), 0
-    header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(first))
+def _write_npy(file: BinaryIO, batches: Iterator[Batch], width: int) -> None:
+    header = {"descr": "<f8", "fortran_order": False, "shape": (0, width)}
     np.lib.format.write_array_header_1_0(file, header)
-    for block in itertools.chain([first], blocks):
-        file.write(block.tobytes())
-        n_rows += len(block)
-    # NumPy pads the header so that the row count can grow in place.
-    file.seek(0)
-    np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, first.shape[1])})
+    n_rows = 0
+    for batch in batches:
+        file.write(batch.values.tobytes())
+        n_rows += len(batch.rows)
+        header |= {"descr": batch.values.dtype.str, "shape": (n_rows, width)}
+    file.seek(0)  # NumPy pads the header so that the row count can grow in place
+    np.lib.format.write_array_header_1_0(file, header)
