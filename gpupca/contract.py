@@ -1,5 +1,6 @@
 """The accuracy that a fit promises."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from .backends.base import EPS, FLOAT32, DType, Vector
@@ -28,6 +29,7 @@ class Contract(NamedTuple):
     storage: float  # the relative error of rounding a result to its dtype
 
     @classmethod
+    @lru_cache(maxsize=8)
     def of(cls, dtype: DType, tol: float | None = None) -> Self:
         relative, floor = (1e-5, 1e-7) if dtype == FLOAT32 else (1e-10, 1e-14)
         return cls(relative if tol is None else tol, floor, EPS[dtype] / 2)

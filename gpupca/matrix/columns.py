@@ -1,5 +1,6 @@
 """Each column's mean and spread, and the checks that they make possible."""
 
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,7 @@ class Columns(NamedTuple):
         return self._replace(pivot=pivot, remainder=(self.pivot - pivot) + self.remainder)
 
 
+@cache
 def grain(stored: DType) -> float:
     """The most noise that storing values in this dtype adds, relative to their size.
 
