@@ -1,7 +1,5 @@
 """The protocol that a device implements. Everything above it is written once."""
 
-from __future__ import annotations
-
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The matrix that PCA decomposes: A = diag(√weight)·(X − mean)·diag(1/scale)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One method per file, each written once against the centred matrix."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a kind of input must offer: a few passes over its shifted values."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

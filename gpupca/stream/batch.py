@@ -1,7 +1,5 @@
 """Summarise one batch of rows that is in hand, and so can be read twice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Singular values and directions from one Gram matrix, with their errors."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -8,8 +8,6 @@
 Wide data takes the same steps on the Gram of its rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 
