@@ -34,7 +34,10 @@ def run(args: argparse.Namespace) -> None:
             batches = score(fits, table, reading.columns)
             write_scores(drafts["--scores"], batches, fits.score_names())
     print(summary.account(table, reading, fits, args.scale), file=sys.stderr if args.json else None)
-    print(summary.as_json(table, reading, fits) if args.json else summary.as_tables(reading, fits))
+    if args.json:
+        summary.print_json(table, reading, fits)
+    else:
+        print(summary.as_tables(reading, fits))
 
 
 def _fit_groups(reading: Reading, args: argparse.Namespace) -> dict[str | None, gpupca.Model]:

@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +17,8 @@ from gpupca.cli.tables.numbers import is_number, is_text
 from gpupca.cli.totals import Totals
 
 MEMORY_BYTES = 1 << 29  # of numbers held at once; more than this is streamed
+# The start of [0.1, 0.2], [ 0.1 0.2] or [np.float32(0.1), ...], quoted in a reason to leave it out.
+_FRACTIONS = re.compile(r"'(\w+\()?[\[{]+ *(np\.\w+\(|(-?\d+[, ]+)*-?\d+[.e][^)]*$)")
 
 
 @dataclass
@@ -69,6 +73,11 @@ def read(
             break
         table.skipped[row] = f"the total of the others; --keep-rows {row} fits it"
     reasons |= {name: census.contents.get(name, "empty") for name in watched}
+    if lists := [name for name in watched if _FRACTIONS.search(reasons[name])]:
+        raise ValueError(
+            f"{table.path}: {clipped(lists[0])!r} holds lists of numbers as text: to fit them, "
+            f"save them as Parquet lists or as columns, or else add --exclude {shlex.join(lists)}"
+        )
     if not columns:
         found = "; ".join(f"{clipped(name)!r}: {why}" for name, why in list(reasons.items())[:3])
         raise ValueError(
@@ -103,7 +112,7 @@ def _collect(
         reading.groups[None] = group = Group(len(reading.columns), args)
         group.use(table.matrix)
         return None
-    may_have_totals = table.may_have_totals and reading.columns
+    may_have_totals = reading.columns and (table.matrix is None or table.labelling)
     totals = Totals(table, reading.columns, args) if may_have_totals else None
     labels = [*watched, *filter(None, [reading.group_by]), *(totals.labels if totals else ())]
     if not (reading.columns or watched):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import unicodedata
 from collections import Counter
 from typing import Any
@@ -89,7 +90,7 @@ def as_tables(reading: Reading, fits: Fits) -> str:
     return "\n" + "\n\n".join(parts)
 
 
-def as_json(table: Table, reading: Reading, fits: Fits) -> str:
+def print_json(table: Table, reading: Reading, fits: Fits) -> None:
     skipped = 0 if reading.group_by else len(reading.skipped)  # they belong to no group
     records = [
         {
@@ -105,7 +106,8 @@ def as_json(table: Table, reading: Reading, fits: Fits) -> str:
     ]
     # Components become Python floats one at a time: all at once, they take four times the memory.
     result = {"fits": records, "rows": _row_counts(table, reading, fits)}
-    return json.dumps(result, default=lambda component: component.tolist())
+    json.dump(result, sys.stdout, default=lambda component: component.tolist())
+    print()
 
 
 def _finite(values: Any) -> list[float | None]:

@@ -7,9 +7,10 @@ from collections import Counter
 
 import numpy as np
 import pyarrow.compute as pc
+from pyarrow.types import is_dictionary
 
 from gpupca.cli.tables import Batch, Table
-from gpupca.cli.tables.columns import as_text, holds_text
+from gpupca.cli.tables.columns import TEXT, as_text
 from gpupca.cli.tables.names import Names, clipped, listed
 from gpupca.cli.tables.numbers import is_text
 
@@ -30,14 +31,16 @@ class Totals:
     def __init__(self, table: Table, fitted: Names, args: argparse.Namespace) -> None:
         self._path, self._args, used = table.path, args, {*fitted, *table.lists}
         texts = [name for name in table.names if table.census.texts[name] and name not in used]
-        self.labels = list({*table.labelling, *table.names[:1], *texts[:1]} - used)
+        self.labels = sorted({*table.labelling, *table.names[:1], *texts[:1]} - used)
         self._named: dict[int, str] = {}  # the labels that call a row a summary
         self._ends: list[tuple[int, np.ndarray, str]] = []  # two at each: row, values and label
         self._sums, self._terms = np.zeros((2, len(table.features(fitted))))
 
     def update(self, batch: Batch, group_by: str | None) -> None:
-        values, labels = batch.values, {n: batch.labels[n] for n in sorted(self.labels)}
-        texts = {n: as_text(c) for n, c in labels.items() if holds_text(c.type)}
+        values, labels = batch.values, {name: batch.labels[name] for name in self.labels}
+        texts = {
+            n: as_text(c) for n, c in labels.items() if c.type in TEXT or is_dictionary(c.type)
+        }
         filled = (values > 0) | (values < 0)  # neither zero nor a gap
         with np.errstate(over="ignore", invalid="ignore"):
             self._sums += values.sum(axis=0, dtype=np.float64, where=filled)

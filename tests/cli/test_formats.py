@@ -115,6 +115,31 @@ def test_an_embedding_of_another_length_is_refused(refused):
     assert "row 9, column 'e': '[1.0]' is not 3 finite numbers" in refused("fit", "t.parquet")
 
 
+@pytest.mark.parametrize("as_list", [np.ndarray.tolist, np.asarray, list])
+def test_embeddings_saved_as_text_are_refused(fits, refused, as_list):
+    columns = {"id": range(8), "year": COUNTS[:, 0], "e": [as_list(row) for row in X]}
+    pd.DataFrame(columns).to_csv("t.csv", index=False)
+    assert "'e' holds lists of numbers as text" in refused("fit", "t.csv")
+    assert fits("t.csv", "--exclude", "e")[0]["columns"] == ["id", "year"]
+
+
+def test_intervals_and_tags_are_labels(fits):
+    bins = pd.cut(X[:, 0], [-9.5, 0.5, 9.5], right=False)
+    pd.DataFrame(X).assign(bin=bins, tags="[1, 2]").to_csv("t.csv")
+    assert fits("t.csv")[0]["columns"] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "text", ["x\n1,5\n2,25\n3,75\n", "x\n1,5\n1,25\n3,75\n", "1,5\n2\n3,75\n", "1,5\n2,05\n3,7\n"]
+)
+def test_one_column_of_decimal_commas_is_refused_until_it_is_settled(fits, refused, text):
+    Path("t.csv").write_text(text)
+    assert "--separator ';'" in refused("fit", "t.csv")
+    column = np.array(text.strip("x").replace(",", ".").split(), float)
+    (fit,) = fits("t.csv", "--separator", ";")
+    assert fit["explained_variance"] == pytest.approx([column.var(ddof=1)])
+
+
 GENES = "gene,a,b,c,d,e\nx,1,3,4,5,7\ny,3,1,3,3,5\n"
 
 
@@ -153,19 +178,24 @@ def test_transpose_a_matrix(fits):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_a_very_wide_file_takes_little_memory():
+@pytest.mark.parametrize("n_fitted", [100_000, 2])
+def test_a_very_wide_file_takes_little_memory(n_fitted):
     wide = np.random.default_rng(0).integers(-999, 999, (20, 100_000)) / 100
     rows = [[f"g{j}" for j in range(100_000)], *wide.tolist()]
     Path("t.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    options = "--columns g0 g1" if n_fitted == 2 else "--plot p.png --model m.npz --json"
     program = (
         f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); "
-        "from gpupca.cli import main; main('fit t.csv --device cpu --scores s.npy'.split()); "
+        "from gpupca.cli import main; "
+        f"main('fit t.csv --device cpu --scores s.csv {options}'.split()); "
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert int(printed.split()[-1]) * 1024 < 500e6
-    expected = np.linalg.svd(wide - wide.mean(axis=0), compute_uv=False)
-    np.testing.assert_allclose(np.linalg.norm(np.load("s.npy"), axis=0)[:19], expected[:19])
+    fitted = wide[:, :n_fitted]
+    expected = np.linalg.svd(fitted - fitted.mean(axis=0), compute_uv=False)
+    scores = numbers(read_csv("s.csv"), len(expected))
+    np.testing.assert_allclose(np.linalg.norm(scores, axis=0)[:19], expected[:19])
 
 
 def test_a_row_past_the_limit_is_refused(refused):

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -19,7 +20,8 @@ def drawn(run, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda *a, **k: (figures.append(a[0]), save(*a, **k)))
 
     def drawn(text, *argv):
-        Path("t.csv").write_text(text, "utf-8")
+        if text is not None:
+            Path("t.csv").write_text(text, "utf-8")
         run("fit", "t.csv", "--plot", "p.png", *argv)
         return figures.pop()
 
@@ -48,6 +50,38 @@ def test_a_label_column_is_fitted_only_if_it_is_named(fits):
     plot = ["t.csv", "--plot", "p.png", "--color-by", "z", "--label", "id"]
     assert fits(*plot)[0]["columns"] == ["x", "y"]
     assert fits(*plot, "--columns", "x", "z")[0]["columns"] == ["x", "z"]
+
+
+def five_samples(form):
+    """Save the five rows as t.csv, whose contents and not its name say what it is."""
+    frame = pd.read_csv("five.csv").rename(columns={"name": "sample"})
+    if form == "transposed":
+        frame.set_index("sample").T.to_csv("t.csv")
+    elif form == "workbook":
+        with open("t.csv", "wb") as file:
+            frame.to_excel(file, index=False, engine="openpyxl")
+    else:
+        frame[["sample"]].assign(e=frame[["x", "y"]].to_numpy(float).tolist()).to_parquet("t.csv")
+
+
+@pytest.mark.parametrize("form", ["transposed", "workbook", "lists"])
+def test_colours_and_labels_in_other_kinds_of_table(drawn, form):
+    five_samples(form)
+    options = ["--color-by", "sample", "--label", "sample", "--arrows", "0"]
+    (ax,) = drawn(None, *options, *(["--transpose"] if form == "transposed" else [])).axes
+    at = {text.get_text(): text.xy for text in ax.texts}
+    np.testing.assert_allclose([at[name] for name in "abcde"], SCORES, atol=1e-12)
+    assert legend_of(ax) == list("abcde")
+    points, key = ax.collections[0], [h.get_color() for h in ax.get_legend().legend_handles]
+    in_order = points.get_facecolors()[points.get_offsets()[:, 0].argsort(), :3]
+    np.testing.assert_array_equal(in_order, key)
+
+
+def test_axes_count_the_features_of_a_list_column(drawn, refused):
+    X = np.random.default_rng(0).normal(size=(9, 4))
+    pd.DataFrame({"e": X.tolist()}).to_parquet("t.csv")
+    assert drawn(None, "--axes", "3,4").axes[0].get_ylabel().startswith("PC4")
+    assert "has only 4 columns" in refused("fit", "t.csv", "--plot", "p.png", "--axes", "1,5")
 
 
 def test_labels_axes_arrows_and_scree(drawn):

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from five_rows import FIVE, FIVE_SCORES, FIVE_VARIANCES, numbers, read_csv
 
@@ -92,6 +93,31 @@ def test_the_top_of_a_dilution_series_is_a_sample(fits, label):
     (fit,) = fits(save(f"{label}a,b,c\n" + "".join(f"{label}{a},{b},{c}\n" for a, b, c in X)))
     assert fit["n_samples"] == 14
     assert fit["explained_variance"][0] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[-1])
+
+
+@pytest.mark.parametrize("label", ["Total", "Subtotal", "North total", "소계"])
+def test_a_subtotal_far_from_the_ends_is_refused_until_it_is_settled(fits, refused, label):
+    body = FIVE.split("\n", 1)[1]
+    message = refused("fit", save(f"{FIVE}{label},20,15\n{body}"))
+    assert f"row 7 ({label!r}) may summarise the others: add --skip-rows 7" in message
+    X = numbers(read_csv("t.csv"), 2)
+    (fit,) = fits("t.csv", "--skip-rows", "7")
+    assert fit["explained_variance"] == variances(np.delete(X, 5, axis=0))
+    assert fits("t.csv", "--keep-rows", "7")[0]["explained_variance"] == variances(X)
+
+
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_totals_in_parquet(fits, refused, kind):
+    frame = pd.read_csv(save(FIVE + "Total,20,15\n")).astype({"name": kind})
+    frame.to_parquet("t.parquet")
+    assert fits("t.parquet")[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+    frame.iloc[[0, 1, 5, 2, 3, 4]].to_parquet("t.parquet")
+    assert "row 3 ('Total') may summarise" in refused("fit", "t.parquet")
+
+
+def test_totals_may_be_a_group(fits):
+    save("sex,x\n" + "".join(f"f,{i}\nTotal,{3 * i}\nm,{2 * i}\n" for i in range(1, 5)))
+    assert [fit["n_samples"] for fit in fits("t.csv", "--group-by", "sex")] == [4, 4, 4]
 
 
 def test_a_category_called_average_is_no_summary(fits):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook
 
 from gpupca.cli.tables.matrix import MatrixTable
 from gpupca.cli.tables.names import listed
@@ -40,7 +40,8 @@ def _open_workbook(path: Path, dialect: Dialect) -> Table:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [name for name in book.sheet_names if dialect.sheet in (None, name)]
-            sheets = [_rows(book.get_sheet_by_name(n, load_merged_cells=False)) for n in names]
+            found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            sheets = [[[*map(_text, r)] for r in s.to_python(skip_empty_area=False)] for s in found]
     except CalamineError:
         raise ValueError(f"{path} is an archive, or a damaged workbook: save it as CSV") from None
     # A sheet of notes has no two rows of numbers.
@@ -51,6 +52,5 @@ def _open_workbook(path: Path, dialect: Dialect) -> Table:
     return TextTable(path, replace(dialect, separator=",", encoding="utf-8"), text.getvalue())
 
 
-def _rows(sheet: CalamineSheet) -> list[list[str]]:
-    rows = sheet.to_python(skip_empty_area=False)  # in which 2019 is a float
-    return [[str(c).removesuffix(".0" if isinstance(c, float) else "") for c in r] for r in rows]
+def _text(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)  # 2019, a float

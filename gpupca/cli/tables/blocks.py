@@ -20,7 +20,7 @@ _KNOWN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp
 
 class Blocks:
     def __init__(self, path: Path, encoding: str | None, text: str | None = None) -> None:
-        self._path, self._text, self.share_read = path, text, 0.0
+        self._path, self._text = path, text
         encoding = encoding or chardet.detect(self._sample(), include_encodings=_KNOWN)["encoding"]
         try:
             "".encode(encoding := encoding or "utf-8")
@@ -35,7 +35,8 @@ class Blocks:
             lines = [*islice(file, titles + 5), *file.readlines(1 << 20)][: titles + count]
         return [line.removeprefix("\ufeff") for line in lines]
 
-    def after(self, n_lines: int) -> Iterator[bytes]:
+    def after(self, n_lines: int) -> Iterator[tuple[bytes, float]]:
+        """Each block, with the share of the file read so far."""
         with self._decoded() as file:
             list(islice(file, n_lines))
             while block := (file.read(BLOCK_BYTES) + file.readline()).encode():
@@ -43,8 +44,8 @@ class Blocks:
                 while in_cell and len(parts) < _MOST_LINES_IN_A_CELL:
                     parts.append(file.readline().encode())
                     in_cell ^= parts[-1].count(b'"') % 2
-                self.share_read = self._source.tell() / self._source.size()
-                yield b"".join(parts).removeprefix(codecs.BOM_UTF8)
+                share = self._source.tell() / self._source.size()
+                yield b"".join(parts).removeprefix(codecs.BOM_UTF8), share
 
     def _sample(self) -> bytes:
         """The first words that are not ASCII, once each: digits and repeats mislead a detector."""

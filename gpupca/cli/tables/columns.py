@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gpupca.cli.tables.numbers import parse
 
+TEXT = pa.string(), pa.large_string()
 _CELLS_PER_BATCH = 256
 
 
@@ -32,20 +33,16 @@ class Census:
                 self.numbers[name] += weight
 
     def update(self, name: str, column: pa.ChunkedArray) -> None:
-        if holds_text(column.type) and not pa.types.is_dictionary(column.type):
+        if column.type in TEXT:
             # Blanks go first, so that a sparse column's few values are seen.
             filled = (cells := as_text(column)).filter(pc.not_equal(cells, ""))
             step = max(len(filled) // _CELLS_PER_BATCH, 1)
-            self.count(name, (filled[i].as_py() for i in range(0, len(filled), step)), step)
+            self.count(name, filled[::step].to_pylist(), step)
         elif holds_numbers(column.type) and column.type != pa.bool_():
             self.numbers[name] += len(column) - column.null_count
         elif not pa.types.is_null(column.type):
             self.texts[name] += len(column)
             self.contents[name] = str(column.type)[:40]
-
-
-def holds_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string()) or pa.types.is_dictionary(kind)
 
 
 def holds_numbers(kind: pa.DataType) -> bool:
@@ -65,7 +62,8 @@ def as_matrix(cells: pa.Table) -> np.ndarray:
 def as_text(column: pa.ChunkedArray) -> pa.Array:
     """Any column as text, with null as the empty string."""
     try:
-        cells = column.cast(pa.string()).combine_chunks()
+        cells = column if column.type == pa.string() else column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return pa.array("" if value is None else str(value) for value in column.to_pylist())
+    cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()  # which copies
     return cells.fill_null("") if cells.null_count else cells

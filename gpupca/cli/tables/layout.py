@@ -14,6 +14,7 @@ Row = Sequence[str]
 SEPARATORS = ",;\t| "
 _YEAR = re.compile("(19|20)[0-9]{2}").fullmatch
 _COLUMNS_EXAMINED = 64
+_DOUBT = "row {0} ({1}, ...) may be names or data: add --header-row {0}, or --header-row {2}".format
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -28,6 +29,13 @@ def find_separator(lines: Sequence[str]) -> str:
         ((width, total),) = digits.most_common(1)
         return total > 0, total > 0 and width in wordy, total
 
+    odd = [line for line in lines if not re.fullmatch(r"\s*([-+]?[\d.]+,\d+)?\s*", line)]
+    # Pairs of whole numbers are two columns, unless a name, a lone number or a zero says otherwise.
+    doubt = odd or any(re.search(r",0\d", line) for line in lines)
+    if doubt and not re.search(r"[,;\t|]", "".join(odd)) and "," in "".join(lines):
+        raise ValueError(
+            "if this is one column of decimal commas, add --separator ';', or else ','"
+        )
     return max(SEPARATORS, key=merit)
 
 
@@ -59,7 +67,7 @@ def find_header(rows: Sequence[Row]) -> int:
     is_full = len(rows[header]) == len(row) and all(map(is_text, picked[header]))
     if header < first and named and (is_full or 2 * variety[header] > max(variety[first:])):
         if cells[1:] and others and all(map(_YEAR, cells)) and not any(map(_YEAR, others[0])):
-            raise _doubt(cells, first + 1, f"{header + 1} if it is data")
+            raise ValueError(_DOUBT(first + 1, ", ".join(cells[:3]), f"{header + 1} if it is data"))
         return header + 1
     labels, counting = [other[0] for other in below], [str(i) for i in range(len(below) + 1)]
     is_indexed = labels in (counting[:-1], counting[1:]) or all(map(is_text, labels))
@@ -103,13 +111,8 @@ def _are_names(cells: Row, others: Sequence[Row], labelled: bool, number: int) -
     columns = (c for c in zip(cells, *others, strict=True) if count_numbers(c[1:]) > 3)
     apart = sum(np.ptp(_values(column)) > 4 * np.ptp(_values(column[1:])) for column in columns)
     if whole or even or (ordered and len(cells) > (2 if labelled else 4)) or 2 * apart > len(cells):
-        raise _doubt(cells, number, "0 if the file has no names")
+        raise ValueError(_DOUBT(number, ", ".join(cells[:3]), "0 if the file has no names"))
     return False
-
-
-def _doubt(cells: Row, number: int, otherwise: str) -> ValueError:
-    row = f"row {number} ({', '.join(cells[:3])}, ...) may be names or data"
-    return ValueError(f"{row}: add --header-row {number}, or --header-row {otherwise}")
 
 
 def _values(cells: Row) -> list[float]:

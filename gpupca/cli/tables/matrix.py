@@ -26,7 +26,6 @@ class MatrixTable(Table):
         header = names or [f"x{i}" for i in range(X.shape[1])]
         super().__init__(path, [*header, "sample"] if rows else header, dialect)
         self.matrix, self.has_names, self._row_names = X, bool(names), np.array(rows)
-        self.may_have_totals = bool(rows)
         self._position = {name: i for i, name in enumerate(self.names[: len(header)])}
         self.census.numbers.update(self._position.keys())
         self.labelling = dict.fromkeys(self.names[len(header) :], "row labels")
@@ -41,10 +40,10 @@ class MatrixTable(Table):
             part = X[start : start + step].astype(X.dtype.newbyteorder("="), copy=False)
             rows, self._share_read = np.arange(len(part)) + start, (start + len(part)) / len(X)
             named = self._row_names[start : start + step]
-            cells = (part[:, position[name]] if name in position else named for name in labels)
-            columns = (pa.chunked_array([pa.array(c, from_pandas=True)]) for c in cells)
+            cells = {n: part[:, position[n]] if n in position else named for n in labels}
+            columns = {n: pa.chunked_array([pa.array(cells[n], from_pandas=True)]) for n in cells}
             values = self.numbers.without_codes(np.asarray(part[:, chosen], kind))
-            yield Batch(values, dict(zip(labels, columns, strict=True)), rows + 1)
+            yield Batch(values, columns, rows + 1)
 
 
 def transposed(table: Table, dialect: Dialect, excluded: Names, keep_first: bool) -> Table:

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from gpupca.cli.tables.columns import Census, as_matrix, as_text, holds_numbers, holds_text
+from gpupca.cli.tables.columns import TEXT, Census, as_matrix, as_text, holds_numbers
 from gpupca.cli.tables.names import Names, clipped, listed, tidy, unique
 from gpupca.cli.tables.numbers import NumberReader
 from gpupca.sources.progress import Progress
@@ -36,7 +35,7 @@ class Dialect:
 class Batch:
     values: np.ndarray  # rows × features, with NaN for gaps
     labels: dict[str, pa.ChunkedArray]
-    rows: NDArray[np.int64]  # each row's number in the file, from 1
+    rows: np.ndarray  # each row's number in the file, from 1
     cell: Callable[[int, str], Any] | None = None  # as the file has it, by position and column
 
 
@@ -45,7 +44,6 @@ class Table(ABC):
 
     matrix: np.ndarray | None = None  # the whole table, where it is a matrix already
     has_names = True  # False if the columns are only numbered
-    may_have_totals = True
     header_rows = 0  # the row of names and those above it
     blank_lines = 0
     _share_read = 0.0
@@ -98,7 +96,7 @@ class Table(ABC):
         elif all(map(holds_numbers, {*(chosen := cells.select(numeric)).schema.types})):
             values = self.numbers.without_codes(as_matrix(chosen))
         else:
-            texts = (as_text(column) for column in chosen.columns if holds_text(column.type))
+            texts = (as_text(column) for column in chosen.columns if column.type in TEXT)
             self.numbers.learn(column.unique().to_pylist() for column in texts)
             values = np.hstack([self._values(name, cells[name]) for name in numeric])
         return Batch(values, {n: cells[n] for n in labels}, rows, lambda i, name: cells[name][i])

@@ -2,11 +2,11 @@
 
 import contextlib
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,7 @@ class TextTable(Table):
         self._separator = dialect.separator or layout.find_separator([s[:5000] for s in lines])
         if any(line.count(self._separator) >= MOST_COLUMNS for line in lines):
             raise ValueError(f"{path} has over {MOST_COLUMNS:,} cells in a row: save it as .npy")
+        self._reader = partial(csv.reader, delimiter=self._separator, skipinitialspace=True)
         reader, top, lines_read = self._reader(lines), [], [0]
         for number, row in enumerate(reader, 1):
             top.append([] if number in dialect.skip_rows else row)
@@ -78,8 +79,7 @@ class TextTable(Table):
             if cell := self.numbers.doubtful(self._head.get(name, ())):
                 self._bad_cells[name] = list(self._top)[self._head[name].index(cell)], cell
         self._next_row, self.blank_lines = self.header_rows + 1, 0
-        for block in self._blocks.after(self._header_lines):
-            self._share_read = self._blocks.share_read
+        for block, self._share_read in self._blocks.after(self._header_lines):  # noqa: B020
             even = self._read_even(block, numeric, labels)
             yield from [even] if even else self._read_uneven(block, numeric, labels)
 
@@ -125,14 +125,15 @@ class TextTable(Table):
             flat = [row[j] for row in rows for j in chosen]
             self.numbers.learn([flat])
             values = self.numbers.read(pa.array(flat, pa.string()), len(rows))
-            texts = {n: pa.chunked_array([[row[position[n]] for row in rows]]) for n in labels}
+            cells = pa.chunked_array([[r[position[n]] for n in labels for r in rows]], pa.string())
+            texts = {name: cells.slice(j * len(rows), len(rows)) for j, name in enumerate(labels)}
             yield Batch(values, texts, np.array(list(part)), lambda i, n: rows[i][position[n]])  # noqa: B023
 
     def _evened(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not a blank line, with its number, and as wide as the names."""
-        width, rows = len(self.names), self._reader(map(bytes.decode, block.splitlines(True)), True)
+        width, lines = len(self.names), map(bytes.decode, block.splitlines(True))
         try:
-            for number, row in enumerate(rows, self._next_row):
+            for number, row in enumerate(self._reader(lines, strict=True), self._next_row):
                 self._next_row = number + 1
                 if len(row) < 2 and not "".join(row).strip():
                     self.blank_lines += 1
@@ -166,6 +167,3 @@ class TextTable(Table):
             )
         elif is_short:
             self.notes.setdefault("short", f"short rows like row {number} end in gaps")
-
-    def _reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)

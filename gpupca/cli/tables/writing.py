@@ -1,7 +1,5 @@
 """Writing scores beside their labels, as CSV, TSV, Parquet or `.npy`."""
 
-import codecs
-import io
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,67 +8,68 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet as pq
 
-from gpupca.cli.tables.columns import as_text, holds_numbers
+from gpupca.cli.tables.columns import as_text
 from gpupca.cli.tables.names import Names, unique
 from gpupca.cli.tables.table import Batch
 
 
 def write_scores(path: Path, batches: Iterator[Batch], names: Names) -> None:
     """Write each batch's labels, then its values under `names`. `.npy` takes the values alone."""
-    suffix = path.suffix.lower()
     with path.open("wb") as file:
-        if suffix == ".npy":
-            _write_npy(file, batches, len(names))
+        if (suffix := path.suffix.lower()) == ".npy":
+            header, n_rows = {"descr": "<f8", "fortran_order": False, "shape": (0, len(names))}, 0
+            np.lib.format.write_array_header_1_0(file, header)
+            for batch in batches:
+                file.write(batch.values.tobytes())
+                n_rows += len(batch.rows)
+                header |= {"descr": batch.values.dtype.str, "shape": (n_rows, len(names))}
+            file.seek(0)  # NumPy pads the header so that the row count can grow in place
+            np.lib.format.write_array_header_1_0(file, header)
         elif suffix == ".parquet":
-            first = _as_table(next(batches), names)
-            with pq.ParquetWriter(file, first.schema) as writer:
-                for table in itertools.chain([first], (_as_table(b, names) for b in batches)):
+            tables = (
+                pa.table([*b.labels.values(), *_scores(b)], _header(b, names)) for b in batches
+            )
+            with pq.ParquetWriter(file, (first := next(tables)).schema) as writer:
+                for table in itertools.chain([first], tables):
                     writer.write_table(table)
         else:
             write_text(file, batches, names, "\t" if suffix == ".tsv" else ",")
 
 
-def write_text(
-    file: BinaryIO, batches: Iterator[Batch], names: Names, separator: str = ","
-) -> None:
+def write_text(file: BinaryIO, batches: Iterator[Batch], names: Names, between: str = ",") -> None:
     for index, batch in enumerate(batches):
-        table = _as_table(batch, names)
-        # All the text at once, so that a wide table costs one pass and not thousands.
-        texts = [as_text(c) for c in table.columns if not holds_numbers(c.type)]
-        safe, n = _inert(pa.chunked_array(texts, pa.string()).combine_chunks()), len(table)
-        parts = (safe[start : start + n] for start in itertools.count(0, n))
-        columns = [c if holds_numbers(c.type) else next(parts) for c in table.columns]
-        header = _inert(pa.array(table.column_names)).to_pylist()
-        options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=separator)
-        pyarrow.csv.write_csv(pa.Table.from_arrays(columns, header), sink := io.BytesIO(), options)
-        if index == 0 and not sink.getvalue().isascii():
-            file.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
-        file.write(sink.getbuffer())
+        # All the labels in one array: Arrow's CSV writer takes kilobytes for each column.
+        cells = pa.chunked_array(map(as_text, batch.labels.values()), pa.string()).combine_chunks()
+        labels = [_joined(_quoted(cells), len(batch.rows), between)] if batch.labels else []
+        scores = (column.cast(pa.string()) for column in _scores(batch))
+        lines = pc.binary_join_element_wise(*labels, *scores, between, null_handling="replace")
+        text = _joined(lines, 1, "\n")[0].as_py()
+        if index == 0:
+            text = f"{between.join(_quoted(pa.array(_header(batch, names))).to_pylist())}\n{text}"
+        # Without the byte-order mark, Excel reads the local code page.
+        file.write(f"{text}\n".encode("utf-8" if index or text.isascii() else "utf-8-sig"))
 
 
-def _inert(cells: pa.Array) -> pa.Array:
-    """`cells` with an apostrophe before any that a spreadsheet would run as a formula."""
+def _joined(cells: pa.Array, n_rows: int, between: str) -> pa.Array:
+    """Each row's text, from `cells` that come column by column."""
+    by_row = cells.take(np.arange(len(cells)).reshape(-1, n_rows).T.ravel())
+    starts = np.arange(n_rows + 1) * (len(cells) // n_rows)
+    return pc.binary_join(pa.ListArray.from_arrays(starts, by_row), between)
+
+
+def _quoted(cells: pa.Array) -> pa.Array:
+    """`cells` in quotes, with an apostrophe before any that a spreadsheet would run."""
     risky = pc.match_substring_regex(cells, r"(?s)^(\s*[-+=@＝＋－＠].|[\t\r])")
     number = pc.match_substring_regex(cells, r"^\s*([-+][0-9.,' ]+([eE][-+]?[0-9]+)?|-+)\s*$")
-    return pc.if_else(pc.and_not(risky, number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+    opening = pc.if_else(pc.and_not(risky, number), "\"'", '"')
+    return pc.binary_join_element_wise(opening, pc.replace_substring(cells, '"', '""'), '"', "")
 
 
-def _as_table(batch: Batch, names: Names) -> pa.Table:
-    labels = unique([*names, *batch.labels])[len(names) :]
-    columns = [*batch.labels.values(), *(pa.array(v, from_pandas=True) for v in batch.values.T)]
-    return pa.Table.from_arrays(columns, [*labels, *names])
+def _header(batch: Batch, names: Names) -> list[str]:
+    return [*unique([*names, *batch.labels])[len(names) :], *names]
 
 
-def _write_npy(file: BinaryIO, batches: Iterator[Batch], width: int) -> None:
-    header = {"descr": "<f8", "fortran_order": False, "shape": (0, width)}
-    np.lib.format.write_array_header_1_0(file, header)
-    n_rows = 0
-    for batch in batches:
-        file.write(batch.values.tobytes())
-        n_rows += len(batch.rows)
-        header |= {"descr": batch.values.dtype.str, "shape": (n_rows, width)}
-    file.seek(0)  # NumPy pads the header so that the row count can grow in place
-    np.lib.format.write_array_header_1_0(file, header)
+def _scores(batch: Batch) -> list[pa.Array]:
+    return [pa.array(values, from_pandas=True) for values in batch.values.T]
