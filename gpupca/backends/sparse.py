@@ -1,7 +1,5 @@
 """A sparse matrix in compressed rows, and what each device must be able to do with one."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Recognise SciPy's and CuPy's sparse types, and read them onto a backend."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host
+from ..backends.algebra import host, random_probes
 from ..backends.base import EPS, FLOAT64, Array, DType, Vector
 
 PROBES = 8  # BLAS multiplies this many columns in the time of one
@@ -17,15 +16,6 @@ PROBE_MARGIN = 4  # eight probes make a norm too small by this factor once in 8,
 # What a stream's batches may leave in each σ²: this share of σ₁², which puts even a zero σ within
 # float32's floor of 1e-7·σ₁, or else this share of σ² itself.
 UNDER_THE_FLOOR, FLOAT32_SHARE = 24 * EPS[FLOAT64], 1e-6
-
-
-@lru_cache(maxsize=8)
-def random_probes(length: int, count: int = PROBES) -> Vector:
-    """Columns Z for which ‖Zᵀx‖ is about ‖x‖, whatever x. They are the same in every fit."""
-    reach = (3 / count) ** 0.5
-    probes = np.random.default_rng(length).uniform(-reach, reach, (length, count))
-    probes.flags.writeable = False
-    return probes
 
 
 def sized_probes(sizes: Vector, precision: DType, count: int = PROBES) -> Vector:
@@ -40,7 +30,7 @@ def norm_bounds(error_times: Callable[[Vector], Vector], sizes: Vector) -> Itera
     Each is a step of the power method, so the second is the closer.
     """
     inverse = 1 / np.where(sizes > 0, sizes, np.inf)[:, None]
-    block = random_probes(len(sizes))
+    block = random_probes(len(sizes), PROBES)
     for power in 1, 2:
         block = error_times(block * inverse) * (inverse / EPS[FLOAT64])
         yield EPS[FLOAT64] * (2 + (PROBE_MARGIN * float(np.linalg.norm(block, 2))) ** (1 / power))

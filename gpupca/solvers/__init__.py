@@ -11,9 +11,9 @@ from .choice import Problem, iteration_budget, routes
 from .direct import small, steps
 from .iteration import krylov, lanczos
 from .spectrum import Request, Spectrum
-from .textbook import covariance, full
+from .textbook import by_covariance, by_svd
 
-_SOLVERS = {"svd": small.solve, "covariance_eigh": covariance.solve, "full": full.solve}
+_SOLVERS = {"svd": small.solve, "covariance_eigh": by_covariance, "full": by_svd}
 
 
 def solve(matrix: CentredMatrix, request: Request, svd_solver: str) -> Spectrum:

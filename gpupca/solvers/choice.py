@@ -3,8 +3,6 @@
 Each solver states its own cost, in seconds. benchmarks/routes.py checks the outcome.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

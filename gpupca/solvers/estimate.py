@@ -1,14 +1,12 @@
 """Every error formula: how rounding and residuals reach the singular values, and the tail."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host
+from ..backends.algebra import host, random_probes
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from ..contract import Tail
 from ..matrix.gram import (
@@ -16,7 +14,6 @@ from ..matrix.gram import (
     PROBE_MARGIN,
     UNDER_THE_FLOOR,
     Gram,
-    random_probes,
     root_misses,
     sized_probes,
 )
@@ -103,12 +100,6 @@ def rotation_error(directions: Array, squares: Vector, epsilon: float) -> Vector
 def svd_error(singular_values: Vector, order: int) -> Vector:
     """A float64 SVD's own error. cuSOLVER's rotations pile up, and columns' scales round too."""
     errors: Vector = EPS[FLOAT64] * (8 * singular_values[0] + (order + 16) * singular_values)
-    return errors
-
-
-def data_svd_error(singular_values: Vector) -> Vector:
-    """The same for the data itself, whose sums are longer, and whose centring rounds."""
-    errors: Vector = 32 * EPS[FLOAT64] * (singular_values + singular_values[0] / 2)
     return errors
 
 

@@ -1,7 +1,5 @@
 """What some components leave unexplained: by difference, or by a pass where that cancels."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What each kind of source tells the solvers: the seconds that its passes take, and what pays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..backends.base import DType, Rates

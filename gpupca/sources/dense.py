@@ -1,7 +1,5 @@
 """A dense array or memory map, and passes over it, tile by tile, on any backend."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext

@@ -4,8 +4,6 @@ Subtracting a pivot would fill every column. That is done only to those already 
 The mean of any other is within its spread, so taking it out afterwards costs no accuracy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 

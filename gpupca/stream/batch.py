@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import column_norms, descending_eigh, host, right_svd
+from ..backends.algebra import column_norms, descending_eigh, host, random_probes, right_svd
 from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
-from ..matrix.gram import FLOAT32_SHARE, UNDER_THE_FLOOR, Gram, norm_bounds, random_probes
+from ..matrix.gram import FLOAT32_SHARE, PROBES, UNDER_THE_FLOOR, Gram, norm_bounds
 from ..matrix.weights import Weights
 from ..solvers.direct.rotation import is_still_squared, rotated_root
 from ..sources.base import Source
@@ -89,7 +89,7 @@ def _harmless_noise(matrix: CentredMatrix, gram: Gram, accuracy: float | None) -
 def _dominance(gram: Gram) -> float:
     """At most the largest eigenvalue over the largest column's squares, by the power method."""
     backend, unit = backend_of(gram.matrix), float(gram.squares.max()) or 1.0
-    block = backend.asarray(random_probes(len(gram.squares)))
+    block = backend.asarray(random_probes(len(gram.squares), PROBES))
     for _ in range(4):
         before, block = block, gram.matrix @ block / unit
     return max(float(column_norms(block).max() / (column_norms(before).max() or 1.0)), 1.0)

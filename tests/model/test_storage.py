@@ -77,6 +77,7 @@ def test_numpy_alone_can_apply_the_file(path):
 
 def test_the_page_lists_every_array(path):
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
+    page = page.partition("## Pickles")[0]
     with np.load(path) as file:
         assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == set(file)
 

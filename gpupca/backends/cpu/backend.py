@@ -1,7 +1,5 @@
 """The NumPy backend: small tiles, one worker and one BLAS thread per core."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any

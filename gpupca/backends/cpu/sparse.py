@@ -1,7 +1,5 @@
 """SciPy's sparse routines on every core. They release the GIL, but have no threads of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, Self

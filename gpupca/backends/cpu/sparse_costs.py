@@ -1,7 +1,5 @@
 """Which columns of a sparse matrix are cheaper to multiply as dense tiles, on the CPU."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

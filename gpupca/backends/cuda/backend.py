@@ -1,7 +1,5 @@
 """The CuPy backend. All work goes on the current stream of the backend's own device."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

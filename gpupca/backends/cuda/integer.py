@@ -1,7 +1,5 @@
 """A float32-grade Gram from int8 products, for many columns. See kernels/slices.cu."""
 
-from __future__ import annotations
-
 import cupy
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Compile the sources in kernels/ at first use, and launch them with the types they declare."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Share the current card's memory with other libraries, each of which keeps what it has freed."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

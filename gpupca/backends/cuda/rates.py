@@ -1,7 +1,5 @@
 """How fast a card works, and the arithmetics in which it forms a Gram. Nothing here needs CuPy."""
 
-from __future__ import annotations
-
 from ..base import DOUBLE, FLOAT32, Arithmetic, Rates
 
 # About what an H100 sustains (the "tuning" benchmarks). Other cards are taken to be in proportion.

@@ -4,8 +4,6 @@ CuPy's sparse products take cuSPARSE's default algorithms, which do not promise 
 `sum_duplicates` adds atomically and in place. So a cupyx matrix is only read here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Self

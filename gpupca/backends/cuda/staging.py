@@ -1,7 +1,5 @@
 """Feed host data to the GPU through two pinned buffers, copying one while the other is used."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 

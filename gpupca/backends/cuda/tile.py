@@ -1,7 +1,5 @@
 """One block on the GPU: a fused kernel where that is faster, else a prepared tile and cuBLAS."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import cupy

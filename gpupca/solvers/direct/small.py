@@ -5,7 +5,7 @@ from ...backends.algebra import right_svd
 from ...backends.base import FLOAT32
 from ...matrix.centred import CentredMatrix
 from ...matrix.sample import FEW_ROWS
-from ..estimate import data_svd_error
+from ..estimate import svd_error
 from ..problem import Problem
 from ..spectrum import Request, Spectrum
 
@@ -32,4 +32,5 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum | None:
     if (values := matrix.at_once()) is None:
         return None
     sigma, directions = CPU.svd(values)[1:] if max(matrix.shape) <= FEW_ROWS else right_svd(values)
-    return request.select(sigma, directions, data_svd_error(sigma))._replace(solver="svd")
+    errors = 2 * svd_error(sigma, 0)  # the sums are longer than a factor's, and centring rounds
+    return request.select(sigma, directions, errors)._replace(solver="svd")

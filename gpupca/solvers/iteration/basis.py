@@ -4,8 +4,6 @@ It keeps orthonormal U and V with A·V = U·B. The singular triplets of the smal
 leading ones of A. It works with A and Aᵀ in turn, so κ is never squared.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

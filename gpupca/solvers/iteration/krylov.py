@@ -1,7 +1,5 @@
 """A few components of a large matrix by block Krylov iteration, stopped by residuals."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

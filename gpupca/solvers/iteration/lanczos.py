@@ -5,8 +5,6 @@ But they can miss copies of a repeated σ, and the Gram squares κ. This watches
 leaves the answer to the bidiagonalisation.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

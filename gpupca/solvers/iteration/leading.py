@@ -3,8 +3,6 @@
 It is nearly all matrix products, where a full eigensolver spends its time reading the matrix.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

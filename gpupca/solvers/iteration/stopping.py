@@ -1,7 +1,5 @@
 """Whether an iteration is worth going on with."""
 
-from __future__ import annotations
-
 
 def is_hopeless(shortfalls: list[float], budget: float) -> bool:
     """From the log of each step's residual over its goal: whether to take the direct route now."""

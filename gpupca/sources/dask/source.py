@@ -1,7 +1,5 @@
 """Passes over a Dask array, for the solvers that need several. Each is one Dask reduction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

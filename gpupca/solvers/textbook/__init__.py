@@ -1,1 +1,0 @@
-"""The textbook methods, each wholly in one precision, to show the breakdown."""
