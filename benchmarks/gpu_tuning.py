@@ -66,9 +66,9 @@ def leading_row(order):
 
     X = gaussian(4 * order, order) * cupy.arange(1, order + 1, dtype=FLOAT32) ** -0.5
     row = [order]
-    for threshold in (0, 10**9):
+    for pays in (True, False):
         with (
-            mock.patch.object(backend_named("cuda"), "large_order", threshold),
+            mock.patch("gpupca.solvers.iteration.plan.pays", return_value=pays),
             mock.patch("gpupca.solvers.routes", return_value=["gram"]),
         ):
             row.append(milliseconds(lambda: gpupca.fit(X, 64), 3))
@@ -100,8 +100,8 @@ def tables():
         ),
         (
             "Milliseconds for a fit of 64 components to 4n × n.",
-            ["n", "Chebyshev iteration", "cuSOLVER"],
-            [leading_row(order) for order in (1024, 2048, 4096)],
+            ["n", "iteration", "cuSOLVER"],
+            [leading_row(order) for order in (768, 1024, 2048, 4096)],
         ),
         (
             "Milliseconds for a fit, by tile size.",

@@ -1,6 +1,7 @@
 """Matrices with known spectra, and the accuracy contract checked in extended precision."""
 
 import numpy as np
+import scipy.linalg
 
 from gpupca.backends import to_host
 
@@ -36,13 +37,20 @@ def standardised(X, center=True, scale=False, sample_weight=None, ddof=1, dtype=
     return mean, rows.astype(dtype), weights
 
 
+def _svd(A):
+    try:
+        return np.linalg.svd(A, full_matrices=False)
+    except np.linalg.LinAlgError:  # divide and conquer fails on the odd degenerate matrix
+        return scipy.linalg.svd(A, full_matrices=False, lapack_driver="gesvd")
+
+
 def exact_svd(A):
     """σ and the right vectors. LAPACK alone can be 100ε·σ₁ off where rows or columns repeat.
 
     So the leading directions are first split from the rest in extended precision.
     """
     is_wide = A.shape[1] > A.shape[0]
-    left, sigma, axes = np.linalg.svd(A.astype(float), full_matrices=False)
+    left, sigma, axes = _svd(A.astype(float))
     if sigma[0] and (count := np.count_nonzero(sigma > 1e-3 * sigma[0])) < len(sigma):
         tall, basis = (A.T, left) if is_wide else (A, axes.T)
         leading = basis[:, :count].astype(np.longdouble)

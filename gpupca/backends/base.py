@@ -26,6 +26,11 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return kind is not None and isinstance(value, kind)
 
 
+# Fitted to LAPACK, and to cuSOLVER in the "tuning" benchmarks: operations for each cube of the
+# order, and a GPU's latency for each column, in waits.
+_EIGH_CUBE, _EIGH_WAITS = 20, 0.045
+
+
 def result_dtype(stored: DType) -> DType:
     """float32 for float32 and the half types, float64 for everything else."""
     return FLOAT32 if stored.kind in "fV" and stored.itemsize <= 4 else FLOAT64
@@ -55,6 +60,10 @@ class Rates(NamedTuple):
 
     def of(self, precision: DType) -> float:
         return self.float64 if precision == FLOAT64 else self.float32
+
+    def eigh(self, order: int) -> float:
+        """The seconds for every eigenpair of a float64 matrix."""
+        return _EIGH_CUBE * order**3 / self.float64 + _EIGH_WAITS * order * self.wait
 
 
 class Arithmetic(NamedTuple):
@@ -126,7 +135,6 @@ class Backend(ABC):
     library: str  # the name of `xp`
     is_synchronous: bool  # results are ready when a call returns, so looking at them costs no wait
     batch_values: int  # so many are worth gathering before their Gram is formed
-    large_order: int  # from here up, iterating for a few eigenpairs can beat `eigh`
 
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
@@ -192,6 +200,14 @@ class Backend(ABC):
     @abstractmethod
     def cholesky(self, a: Array) -> Array | None:
         """The lower factor of a float64 matrix, or None if it is not positive definite."""
+
+    @abstractmethod
+    def divided_by_factor(self, columns: Array, gram: Array) -> tuple[Array, Array]:
+        """columns·L⁻ᵀ and L, for the Cholesky factor L of a small Gram. It checks nothing."""
+
+    def with_own_threads(self) -> AbstractContextManager[Any]:
+        """A context in which only sweeps' workers fill the cores, and BLAS's threads rest."""
+        return nullcontext()
 
     def in_this_thread(self) -> AbstractContextManager[Any]:
         """A context in which sweeps start no workers."""

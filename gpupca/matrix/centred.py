@@ -6,7 +6,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Vector, result_dtype
+from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Vector, result_dtype
 from ..sources.base import Rotation, Source, Sums
 from .columns import Columns, RangeError, centred_squares, check_range
 from .gram import Gram, checked_gram, sized_probes, with_misses
@@ -38,13 +38,24 @@ class CentredMatrix:
         self._freedom = weights.total - ddof
         self._columns: Columns | None = None
         self._rounded: Columns | None = None
+        self._epsilon = EPS[FLOAT64]  # of the pass that found the columns
 
     @property
     def columns(self) -> Columns:
         if self._columns is None:
-            self._survey(lambda shift: self.source.moments(shift, FLOAT64), FLOAT64)
+            self.survey(FLOAT64)
         assert self._columns is not None
         return self._columns
+
+    @property
+    def squares_rounding(self) -> float:
+        """The relative error of the columns' pairwise sums of squares, once centred."""
+        return 4 * self._epsilon * MOST_CANCELLATION
+
+    def survey(self, precision: DType) -> None:
+        """Find the columns, unless they are already known to this precision."""
+        if self._columns is None or EPS[precision] < self._epsilon:
+            self._survey(lambda shift: self.source.moments(shift, precision), precision)
 
     def gram(
         self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
@@ -81,36 +92,32 @@ class CentredMatrix:
         if basis is not None:
             return gram
         gram = gram._replace(matrix=self._centre(self._centre(gram.matrix).T))
-        return gram if probes is not None else self._measurable(gram, self.row_gram_times)
+        return gram if probes is not None else self._measurable(gram, 1)
 
-    def gram_times(self, block: Vector) -> Vector:
-        """Aᵀ(A·block) in float64, on the host."""
-        columns, block = self._recentred(), self._over_scale(block)
-        images = self.source.gram_times(self._shift(FLOAT64), block, 0)
-        mean = columns.remainder * self.weights.total**0.5
-        return host(self._over_scale(images - mean[:, None] * (mean @ block)))
+    def gram_times(self, block: Array, precision: DType = FLOAT64, axis: int = 0) -> Array:
+        """Aᵀ(A·block), or A(Aᵀ·block) if `axis` is 1, in one pass. It is float64 on the backend."""
+        columns, block = self._recentred(), self.backend.asarray(block)
+        shift = self._shift(precision, optional_pivot=precision != FLOAT64)
+        if axis:
+            shift = shift._replace(
+                column_scale=None if columns.scale is None else 1 / columns.scale
+            )
+            return self._centre(
+                self.source.gram_times(shift, precision, self._centre(block), 1, None)
+            )
+        mean = columns.remainder + columns.pivot if shift.pivot is None else columns.remainder
+        block = self._over_scale(block)
+        return self._over_scale(self.source.gram_times(shift, precision, block, 0, mean))
 
-    def row_gram_times(self, block: Vector) -> Vector:
-        """A(Aᵀ·block) in float64, on the host."""
-        scale = self.columns.scale
-        shift = self._shift(FLOAT64)._replace(column_scale=None if scale is None else 1 / scale)
-        return host(self._centre(self.source.gram_times(shift, self._centre(block), 1)))
-
-    def residual_norm(self, basis: Array) -> float:
-        """The norm of A outside an orthonormal basis of its shorter side, with no cancellation."""
+    def residual_norm(self, basis: Array, axis: int) -> float:
+        """The norm of A outside orthonormal right vectors, or left ones if `axis` is 1."""
         columns, unit = self._recentred(), self.columns.unit()
         factors = np.full(self.shape[1], 1 / unit)
         if columns.scale is not None:
             factors /= columns.scale
         shift = self._shift(FLOAT64)._replace(column_scale=factors)
-        axis = int(self.shape[1] > self.shape[0])
         squares = self.source.residual_squares(shift, columns.remainder * factors, basis, axis)
         return unit * float(np.sqrt(squares.sum()))
-
-    def product(self, right: Array, precision: DType) -> Array:
-        """A·right, in float64."""
-        shift = self._shift(precision, optional_pivot=True)
-        return self._centre(self.source.product(shift, precision, self._over_scale(right), 1))
 
     def transposed_product(self, left: Array, precision: DType) -> Array:
         """Aᵀ·left, in float64."""
@@ -171,7 +178,7 @@ class CentredMatrix:
             remainder = sums.sums * (self._center / self.weights.total)
             scatter = centred_squares(sums.squares, sums.sums, remainder)
             self._columns = Columns.of(pivot, remainder, scatter, self._freedom, self._scale)
-            self._rounded = None
+            self._rounded, self._epsilon = None, EPS[precision]
             if (sums.squares / MOST_CANCELLATION <= scatter).all():
                 break
             pivot = self._recentred().pivot
@@ -231,7 +238,7 @@ class CentredMatrix:
         gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)
         if (scale := self.columns.scale) is not None:
             gram = gram.scaled(1 / scale)
-        return gram if probed else self._measurable(gram, self.gram_times)
+        return gram if probed else self._measurable(gram, 0)
 
     def _less_mean(self, gram: Gram, sums: Sums) -> Gram:
         if self._center:
@@ -240,14 +247,13 @@ class CentredMatrix:
             matrix -= root[:, None] * root
         return gram
 
-    @staticmethod
-    def _measurable(gram: Gram, times: Callable[[Vector], Vector]) -> Gram:
+    def _measurable(self, gram: Gram, axis: int) -> Gram:
         """float64 seldom needs probes, so they wait until a solver asks for their pass."""
 
         def measure() -> Gram:
             sizes = np.sqrt(gram.squares)
             probes = sized_probes(sizes, FLOAT64)
-            return with_misses(gram, sizes, probes, times(probes))
+            return with_misses(gram, sizes, probes, host(self.gram_times(probes, FLOAT64, axis)))
 
         return gram._replace(measure=measure)
 

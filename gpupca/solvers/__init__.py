@@ -1,15 +1,12 @@
 """One method per file, each written once against the centred matrix."""
 
 import math
-from contextlib import suppress
-from dataclasses import replace
 
 from ..backends.base import FLOAT64, UNASKED_BYTES
-from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from .choice import Problem, iteration_budget, routes
 from .direct import small, steps
-from .iteration import krylov, lanczos
+from .iteration import operators
 from .spectrum import Request, Spectrum
 from .textbook import by_covariance, by_svd
 
@@ -34,16 +31,8 @@ def solve(matrix: CentredMatrix, request: Request, svd_solver: str) -> Spectrum:
     for route in routes(problem):
         if route in _SOLVERS and (spectrum := _SOLVERS[route](matrix, request)):
             return spectrum
-        if route == "randomized" and (spectrum := _iterate(matrix, request, problem)):
-            return spectrum
+        if route == "randomized":
+            spectrum = operators.solve(matrix, request, problem, iteration_budget(problem))
+            if spectrum:
+                return spectrum
     return steps.solve(matrix, request)
-
-
-def _iterate(matrix: CentredMatrix, request: Request, problem: Problem) -> Spectrum | None:
-    # Those who ask for iteration in float64 compare it with ARPACK, which goes on to rounding.
-    if problem.svd_solver != "auto" and request.contract == Contract.of(FLOAT64):
-        request = replace(request, thorough=True)
-    if problem.costs.narrow_blocks_pay(problem.rates):
-        with suppress(lanczos.NeedsWideBlockError):
-            return lanczos.solve(matrix, request, iteration_budget(problem, narrow=True))
-    return krylov.solve(matrix, request, iteration_budget(problem))

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 from ..backends.base import FLOAT64
 from .direct import small, steps
-from .iteration import krylov, lanczos
+from .iteration import plan
 from .problem import Problem
 
 __all__ = ["Problem", "choose", "iteration_budget", "routes"]
 
-_FORCED_PASSES = 500  # the least that iteration gets when it was asked for
-_WIDE_PASSES = 2  # a row Gram's others: for the means, and from rows' axes to columns'
+_FORCED_STEPS = 500  # the least that iteration gets when it was asked for
 # Beyond so many columns, and so many for each component, iteration is cheaper than a summary.
 _WIDEST_SUMMARY, _COLUMNS_PER_COMPONENT = 4096, 16
 
@@ -34,26 +33,19 @@ def routes(problem: Problem) -> Iterator[str]:
         yield "stream"
     if is_free and small.suits(problem):
         yield "svd"
-    if krylov.suits(problem) and (not is_free or _iteration_pays(problem)):
+    if plan.suits(problem) and (not is_free or plan.pays(problem, iteration_budget(problem))):
         yield "randomized"
     yield "row_gram" if problem.is_wide else "gram"
 
 
-def iteration_budget(problem: Problem, narrow: bool = False) -> float:
-    """How many passes of iteration the direct route is worth."""
+def iteration_budget(problem: Problem) -> float:
+    """The seconds of iteration that the direct route is worth."""
     if steps.gram_bytes(problem.order) > problem.memory:
         return math.inf
-    each = lanczos.pass_cost(problem) if narrow else krylov.pass_cost(problem)
-    budget = steps.cost(problem) / each + (_WIDE_PASSES if problem.is_wide else 0)
+    budget, step = steps.cost(problem), plan.cheapest(problem).step_seconds
     if problem.svd_solver != "auto" or (problem.is_wide and problem.costs.is_rebuilt):
-        return max(budget, _FORCED_PASSES)
+        return max(budget, _FORCED_STEPS * step)
     return budget
-
-
-def _iteration_pays(problem: Problem) -> bool:
-    narrow = problem.costs.narrow_blocks_pay(problem.rates)
-    typical = krylov.typical_passes(problem) * (lanczos.pass_factor(problem) if narrow else 1)
-    return iteration_budget(problem, narrow) > typical
 
 
 def _summary_pays(problem: Problem) -> bool:

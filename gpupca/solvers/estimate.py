@@ -141,19 +141,27 @@ def iteration_error(sigma: Vector, residuals: Vector, order: int) -> Vector:
     return np.where(gaps > 2 * residuals, _second_order(residuals, gaps), hidden)
 
 
-def rounding_error(sigma: Vector, rounding: Vector) -> Vector:
-    """The error in ‖A·v‖ for the leading v, found with products that were off by `rounding`."""
-    steps = -np.diff(sigma, prepend=np.inf, append=0.0)
-    gaps = np.minimum(steps[:-1], steps[1:])[: len(rounding)]
-    return np.minimum(rounding, _second_order(rounding, gaps))
+def product_errors(
+    ritz: tuple[Vector, Vector, Vector, Vector, int], epsilon: float, order: int, length: int
+) -> tuple[Vector, Vector]:
+    """What rounding in an iteration's products does to each σ, and to its residual.
+
+    The operator is symmetric, so the asymmetry that its products show in the basis measures their
+    rounding. The terms in ε are for what that cannot see: centring, scaling, and a common drift.
+    σ is in units of the largest column's norm, and the sums have up to `length` terms.
+    """
+    sigma, _, asymmetry, solving, steps = ritz
+    drift = 2 * (math.sqrt(length) + steps) if epsilon == EPS[FLOAT64] else 4.0
+    unseen = epsilon * sigma * (drift * sigma + min(float(sigma[0]), 1.0))
+    values = root_error(sigma, 2 * asymmetry + solving + unseen) + svd_error(sigma, 0)
+    in_all = 2 * asymmetry * np.sqrt(order / np.arange(len(sigma), 0, -1))  # of the directions
+    return values, root_error(sigma, in_all) + 2 * EPS[FLOAT64] * sigma[0]
 
 
-def product_error(sigma: Vector, length: int, passes: int, squared: bool = False) -> Vector:
-    """What so many float64 products, of sums this long, do to each σ, or to σ² from a Gram's."""
-    drift = math.sqrt(length) + passes
-    if squared:
-        return EPS[FLOAT64] * (64 * float(sigma[0]) ** 2 + 2 * drift * sigma**2)
-    return EPS[FLOAT64] * (16 * float(sigma[0]) + drift * sigma)
+def root_residuals(gram: Array, root: Array, directions: Array) -> Vector:
+    """How far vᵀ·G·v is from σ², for each right vector v of a small Gram's square root."""
+    misses = ((directions @ (root.T @ root - gram)) * directions).sum(axis=1)
+    return np.abs(host(misses))
 
 
 def root_error(singular_values: Vector, eigenvalue_errors: Vector) -> Vector:

@@ -60,8 +60,8 @@ class Request:
         contract = self.contract._replace(relative=1e-13) if self.thorough else self.contract
         return contract.allowance(singular_values)
 
-    def kept(self, singular_values: Vector) -> int:
-        """How many components to keep. Unless that is a count, this needs the whole spectrum."""
+    def kept(self, singular_values: Vector, total: float | None = None) -> int:
+        """How many components to keep, from every σ, or the leading ones and the norm of all."""
         if isinstance(self.n_components, int):
             return self.n_components
         if not singular_values[0]:
@@ -73,7 +73,8 @@ class Request:
             return likeliest_rank(variances, self.samples, self.contract.floor**2)
         shares = np.cumsum(variances)
         # A share must exceed the fraction, and by more than rounding, so that ties go one way.
-        needed = np.searchsorted(shares, (self.n_components + 4e-15) * shares[-1], "right") + 1
+        whole = shares[-1] if total is None else (total / singular_values[0]) ** 2
+        needed = np.searchsorted(shares, (self.n_components + 4e-15) * whole, "right") + 1
         return min(int(needed), self.limit)
 
     def select(self, singular_values: Vector, directions: Array, errors: Vector) -> Spectrum:

@@ -84,9 +84,21 @@ class Source(ABC):
     ) -> Sums:
         """PᵀP, or PPᵀ if `axis` is 1, with the moments. `turn` first rotates each line."""
 
-    @abstractmethod
-    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
-        """Pᵀ(P·block) in float64, or P(Pᵀ·block) if `axis` is 1."""
+    def gram_times(
+        self, shift: Shift, precision: DType, block: Array, axis: int, mean: Vector | None
+    ) -> Array:
+        """Cᵀ(C·block) for C = P − row_scale·meanᵀ, or P(Pᵀ·block) if `axis` is 1.
+
+        It is float64 on the backend. This takes two reads, where a source has no better way.
+        """
+        backend = self.backend
+        image = self.product(shift, precision, block, 1 - axis)
+        if mean is None:
+            return self.product(shift, precision, image, axis)
+        roots = backend.xp.ones(len(image)) if shift.row_scale is None else shift.row_scale
+        roots, centre = backend.asarray(roots), backend.asarray(mean)
+        image -= roots[:, None] * (centre @ backend.asarray(block))
+        return self.product(shift, precision, image, 0) - centre[:, None] * (roots @ image)
 
     @abstractmethod
     def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:

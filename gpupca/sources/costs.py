@@ -18,15 +18,18 @@ class Costs:
     keeps_zeros = False  # so subtracting a pivot fills a column in
     has_float32_products = True
     width_step = 8  # BLAS multiplies this many columns at a time, so rounding up to it is free
-    pass_factor = 1.0  # iteration takes this many times the usual passes
+    step_factor = 1.0  # iteration takes this many times the usual steps
+    is_formed = False  # it is a Gram already
 
     def read(self, precision: DType, rates: Rates) -> float:
         """For each value."""
         return precision.itemsize / (rates.transfer if self.streamed else rates.read)
 
-    def product(self, size: float, width: int, precision: DType, rates: Rates) -> float:
-        """Of all `size` values with `width` vectors."""
-        return size * (2 * width / rates.of(precision) + self.read(precision, rates))
+    def gram_times(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        """Both products of all `size` values with `width` vectors."""
+        multiplying = 4 * width / rates.of(precision)
+        # A CPU's tile is still in cache for the second product, and fetching overlaps the first.
+        return size * (multiplying + self.read(precision, rates) * (2 if rates.wait else 0.5))
 
     def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
         multiplying = rates.gram_pair * order / rates.of(precision)
@@ -35,8 +38,14 @@ class Costs:
     def float32_gram_pays(self, size: float) -> bool:
         return True
 
-    def narrow_blocks_pay(self, rates: Rates) -> bool:
-        return False  # a product of few vectors takes as long as reading the values
+
+class FormedCosts(Costs):
+    """Of a Gram matrix in float64, whose products need no tiles."""
+
+    is_formed = True
+
+    def gram_times(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        return size * (2 * width / rates.float64 + self.read(precision, rates) / _GRAM_READS)
 
 
 class ChunkedCosts(Costs):
@@ -51,10 +60,10 @@ class SparseCosts(Costs):
     entries: int = 0
     is_at_hand, keeps_zeros, has_float32_products = False, True, False
     width_step = 4
-    pass_factor = 1.5  # its block is narrower, and counts have flatter spectra
+    step_factor = 2.0  # counts have flatter spectra
 
-    def product(self, size: float, width: int, precision: DType, rates: Rates) -> float:
-        return self.entries * width * PRODUCT_ENTRY / rates.float32
+    def gram_times(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        return 2 * self.entries * width * PRODUCT_ENTRY / rates.float32
 
     def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
         if not rates.has_sparse_gram:
@@ -65,6 +74,3 @@ class SparseCosts(Costs):
 
     def float32_gram_pays(self, size: float) -> bool:
         return self.entries >= FLOAT32_DENSITY * size
-
-    def narrow_blocks_pay(self, rates: Rates) -> bool:
-        return not rates.wait  # they take many more passes, each of which would wait

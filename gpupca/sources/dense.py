@@ -130,14 +130,36 @@ class DenseSource(Source):
         moments: Array = sum(host(part) for _, part in parts)
         return Sums(moments[0], moments[1], backend.settle(gram), moments[2:].T)
 
-    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
-        placed = self.backend.asarray(block)
+    def gram_times(
+        self, shift: Shift, precision: DType, block: Array, axis: int, mean: Vector | None
+    ) -> Array:
+        backend, scales, width = self.backend, shift.row_scale, block.shape[1]
+        centre = None if mean is None else backend.asarray(mean)
+        rows = backend.xp.ascontiguousarray(backend.asarray(block).T, precision)  # BLAS likes rows
+        offset = None if centre is None else (rows @ centre).astype(precision)[:, None]
 
-        def image(tile: Tile) -> Array:
-            lines = tile.values().T if axis else tile.values()
-            return (lines @ placed).T @ lines
+        def add_up(tiles: Iterator[Tile]) -> tuple[Array, Array]:
+            total, sums = None, 0.0
+            for tile in tiles:
+                lines = tile.values().T if axis else tile.values()
+                image = backend.matmul(rows, lines.T)
+                if offset is not None:
+                    # The sums are zero in all, but for rounding, which the mean would magnify.
+                    if scales is None:
+                        image -= offset
+                        sums = sums + image.sum(axis=1, dtype=FLOAT64)
+                    else:
+                        roots = backend.asarray(scales[tile.span])
+                        image -= offset * roots.astype(precision)
+                        sums = sums + image @ roots
+                total = add_into(total, backend.matmul(image, lines))
+            return total, sums
 
-        return self._add_up(shift, image, FLOAT64, axis, block.shape[1]).T
+        # Four times the width, for tiles that spread the cost of adding up their results.
+        parts = self._sweep(shift, add_up, precision, axis, 4 * width)
+        first, *others = (part for part, _ in parts if part is not None)
+        total = sum(others, first).T
+        return total if centre is None else total - centre[:, None] * sum(sums for _, sums in parts)
 
     def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
         backend, row_scale = self.backend, shift.row_scale

@@ -103,12 +103,12 @@ class SparseSource(DenseSource):
             sums, squares, *_ = _moments(shifted, shift.row_scale is not None)
             gram = matrix.gram(arithmetic.precision)
             _subtract_outer(gram, sums + rest * (roots @ roots / 2), rest)
-        images = None if probes is None else self.gram_times(shift, probes, axis)
+        images = (
+            None if probes is None else host(self.gram_times(shift, FLOAT64, probes, axis, None))
+        )
         return Sums(sums, squares, gram, images)
 
-    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
-        image = self.product(shift, FLOAT64, block, 1 - axis)
-        return host(self.product(shift, FLOAT64, image, axis))
+    gram_times = Source.gram_times  # tiles would be dense
 
     def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
         matrix, roots, rest = self._shifted(shift)

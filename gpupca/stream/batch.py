@@ -103,7 +103,8 @@ def _error_bounds(matrix: CentredMatrix, gram: Gram, unit: Gram) -> Iterator[flo
     yield 2 * unit.rounding * float(unit.squares.max()) + unit.shared * float(unit.squares.sum())
 
     def misses(block: Vector) -> Vector:
-        return host(gram.matrix @ backend_of(gram.matrix).asarray(block)) - matrix.gram_times(block)
+        products = gram.matrix @ backend_of(gram.matrix).asarray(block)
+        return host(products) - host(matrix.gram_times(block))
 
     yield from norm_bounds(misses, np.sqrt(matrix.columns.scatter))
 

@@ -1,5 +1,7 @@
 """What a fit and a transform ask of the GPU, counted on the emulator."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from counting import counted, per_byte
@@ -84,3 +86,14 @@ def test_scoring_never_waits_for_the_device(cupy, emulator, card, method):
     rows = X[:, :8] if method == "inverse_transform" else X
     counts = counted(emulator, getattr(model, method), rows)
     assert (counts.synchronisations, counts.downloaded) == (0, 0)
+
+
+@pytest.mark.parametrize("solver", ["auto", "randomized"])
+def test_iteration_stays_on_the_device(cupy, emulator, solver):
+    """With "auto" it runs on the Gram, in place of a full `eigh`."""
+    X = data(1500, 1200)
+    with mock.patch.object(cupy.linalg, "eigh", wraps=cupy.linalg.eigh) as eigh:
+        counts = counted(emulator, gpupca.fit, cupy.asarray(X), 10, svd_solver=solver)
+    assert counts.synchronisations <= 12
+    assert all(len(call.args[0]) <= 256 for call in eigh.call_args_list)
+    assert counts.downloaded < X.nbytes / 12  # mostly the rows that give the pivot

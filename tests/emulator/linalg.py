@@ -41,6 +41,12 @@ def cholesky(a):
     return _solve(scipy.linalg.cholesky, a, lower=True)
 
 
+def solve_triangular(a, b, lower=False, check_finite=False):
+    """cuBLAS's trsm, which has no status."""
+    assert not check_finite, "it would wait"
+    return run(lambda a, b: scipy.linalg.solve_triangular(a, b, lower=lower), a, b)
+
+
 def gemm(transa, transb, a, b, out=None, alpha=1.0, beta=0.0):
     a, b = (x if trans == "N" else x.T for x, trans in ((a, transa), (b, transb)))
     assert a.ndim == b.ndim == 2

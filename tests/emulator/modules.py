@@ -118,3 +118,5 @@ MODULES["cupy_backends.cuda.libs"] = ModuleType("cupy_backends.cuda.libs")
 MODULES["cupy_backends.cuda.libs"].cublas = SimpleNamespace(
     gemmEx=linalg.gemm_ex, CUBLAS_OP_N=0, CUBLAS_OP_T=1
 )
+MODULES["cupyx.scipy.linalg"] = ModuleType("cupyx.scipy.linalg")  # likewise
+MODULES["cupyx.scipy.linalg"].solve_triangular = linalg.solve_triangular

@@ -27,13 +27,16 @@ def sparse(rows, columns, count, density, **others):
         (Problem(150, 4, 2), "svd"),
         (Problem(1_000_000, 128, 32), "gram"),
         (Problem(100_000, 768, 128), "gram"),
-        (Problem(20_000, 2048, 64), "gram"),
+        (Problem(20_000, 2048, 64), "randomized"),
+        (Problem(20_000, 2048, 200), "gram"),
         (Problem(1000, 50_000, 50), "row_gram"),
-        (Problem(1000, 200_000, 10), "row_gram"),
+        (Problem(300, 200_000, 10), "row_gram"),
         (Problem(12_000, 8000, 20), "randomized"),
         (Problem(8000, 12_000, 20, double=True), "randomized"),
         (Problem(12_000, 8000, 2000), "gram"),
         (Problem(12_000, 8000, None), "gram"),
+        (Problem(6000, 6000, 0.5), "randomized"),
+        (Problem(100_000, 768, 0.5), "gram"),
         (Problem(2_000_000, 1024, 128, rates=GPU), "gram"),
         (Problem(100_000, 50_000, 20, rates=GPU), "randomized"),
         (sparse(100_000, 2000, 50, 0.06), "gram"),
@@ -76,7 +79,7 @@ def test_data_streamed_to_the_gpu_is_read_as_few_times_as_possible():
 
 
 def test_a_gram_that_does_not_fit_is_neither_chosen_nor_fallen_back_on():
-    roomy = Problem(50_000, 8000, 400)
+    roomy = Problem(50_000, 8000, 1000)
     assert choose(roomy) == "gram"
     cramped = roomy._replace(memory=2e9)
     assert choose(cramped) == "randomized"

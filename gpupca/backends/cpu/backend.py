@@ -35,7 +35,6 @@ class CpuBackend(Backend):
     xp, library = np, "numpy"
     is_synchronous = True
     batch_values = 2**22
-    large_order = 384
     # Of a few AVX2 cores. Only the ratios count, and benchmarks/routes.py checks those. `transfer`
     # is put so low that data on a GPU is fetched as few times as can be.
     rates = Rates(
@@ -128,6 +127,14 @@ class CpuBackend(Backend):
         with _threads_for(a):
             reflectors, _, _ = geqrt(min(*a.shape, 32), a, overwrite_a=True)
         return np.triu(reflectors[: a.shape[1]])
+
+    def divided_by_factor(self, columns: Array, gram: Array) -> tuple[Array, Array]:
+        lower = np.linalg.cholesky(gram)
+        norms = np.sqrt(gram.diagonal())  # `inv` pivots by size, which would mix graded columns
+        return columns @ (np.linalg.inv(lower / norms[:, None]).T / norms[:, None]), lower
+
+    def with_own_threads(self) -> AbstractContextManager[Any]:
+        return blas_threads().single()
 
     def cholesky(self, a: Array) -> Array | None:
         try:

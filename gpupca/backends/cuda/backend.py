@@ -31,7 +31,6 @@ class CudaBackend(Backend):
     xp, library = cupy, "cupy"
     is_synchronous = False
     batch_values = 2**24
-    large_order = 2048
     rates = RATES
 
     def __init__(self, index: int) -> None:
@@ -153,6 +152,13 @@ class CudaBackend(Backend):
         # Each R is copied because it is a view that keeps the whole factorised tile alive.
         parts = [_factorise("qr", a[span], mode="r").copy() for span in spans(0, rows, length)]
         return parts[0] if len(parts) == 1 else self.triangle(cupy.concatenate(parts))
+
+    def divided_by_factor(self, columns: Array, gram: Array) -> tuple[Array, Array]:
+        from cupyx.scipy.linalg import solve_triangular  # which loads cuBLAS
+
+        with cupyx.errstate(linalg="ignore"):  # reading cuSOLVER's status would wait
+            lower = cupy.linalg.cholesky(gram)
+        return solve_triangular(lower, columns.T, lower=True, check_finite=False).T, lower
 
     def cholesky(self, a: Array) -> Array | None:
         try:

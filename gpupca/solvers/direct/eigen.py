@@ -9,7 +9,7 @@ from ...backends.base import EPS, FLOAT64, Array, Vector
 from ...matrix.gram import Gram
 from .. import estimate
 from ..estimate import GramError
-from ..iteration.leading import leading_eigenpairs
+from ..iteration.operators import leading_eigenpairs
 from ..spectrum import Request, Spectrum
 
 _GRADED = 1e-4  # columns whose squares differ by more are in different units
@@ -32,7 +32,7 @@ def decompose(gram: Gram, request: Request, whole: bool = False) -> Spectrum:
         unit = gram.scaled(np.full(len(gram.squares), size**-0.5))
         return decompose(unit, request, whole).times(size**0.5)
 
-    leading = None if whole else leading_eigenpairs(gram.matrix, request)
+    leading = None if whole else leading_eigenpairs(gram.matrix, gram.squares, request)
     if leading:
         pairs = Eigenpairs(*leading)
     else:
@@ -55,6 +55,8 @@ def decompose(gram: Gram, request: Request, whole: bool = False) -> Spectrum:
             forming = estimate.gram_error(gram, pairs.values, pairs.directions)
         found = assess(gram, forming, pairs, request)
         is_met = found.meets(contract)
+    if leading and not is_met and would_do(forming, exactly):
+        return decompose(gram, request, whole=True)
     if _hides_small_values(gram, found, request) or (not is_met and would_do(forming, exactly)):
         by_factor = request.select(*factor_spectrum(gram, square_root(gram.matrix, gram.squares)))
         if not is_met or by_factor.meets(contract):
@@ -66,7 +68,8 @@ def assess(gram: Gram, forming: GramError, pairs: Eigenpairs, request: Request) 
     """The spectrum that these eigenpairs of the Gram stand for."""
     values = np.maximum(pairs.values, 0.0)  # a negative eigenvalue is a lost σ
     sigma = np.sqrt(values)
-    k, is_whole = request.kept(sigma), len(values) == len(gram.squares)
+    is_whole = len(values) == len(gram.squares)
+    k = request.kept(sigma) if is_whole else len(values) - 1
     of_gram = np.maximum(forming.likely + forming.shared, 0.0)
     errors = of_gram + pairs.errors
     # Rounding may have pushed a value that belongs among the kept ones down out of them.

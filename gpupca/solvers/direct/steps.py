@@ -13,12 +13,13 @@ from contextlib import suppress
 
 from ...backends import backend_of
 from ...backends.algebra import orthonormal
-from ...backends.base import EPS, FLOAT32, FLOAT64, Arithmetic
+from ...backends.base import EPS, FLOAT32, Arithmetic
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
 from ...matrix.gram import Gram
 from ..estimate import rotation_error
-from ..iteration.krylov import block_width
+from ..iteration import plan
+from ..iteration.operators import eigenpairs_problem
 from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import with_measured_tail
@@ -27,10 +28,6 @@ from .predict import may_do
 from .rotation import rotated_root
 
 _MOST_ROTATIONS = 3
-# Fitted to benchmarks/routes.py. Operations for each entry of the Gram: to find all eigenpairs, for
-# each unit of its order; or the leading ones, in all and for each vector of the block.
-_EIGH, _LEADING, _LEADING_VECTOR = 40, 6000, 120
-_LEADING_IN_FLOAT64 = 1.5  # times as many, for its contract
 _WAITS = 20
 
 
@@ -38,10 +35,10 @@ def cost(problem: Problem) -> float:
     """The seconds for one Gram and its eigenpairs."""
     order, rates = problem.order, problem.rates
     forming = problem.costs.gram(max(problem.rows, problem.columns), order, problem.dtype, rates)
-    leading: float = _LEADING + _LEADING_VECTOR * block_width(problem.needed, problem.costs)
-    if problem.dtype == FLOAT64:
-        leading *= _LEADING_IN_FLOAT64
-    return forming + order**2 * min(_EIGH * order, leading) / rates.float32 + _WAITS * rates.wait
+    solving, leading = rates.eigh(order), eigenpairs_problem(order, problem.k, problem)
+    if plan.pays(leading, solving):
+        solving = plan.cheapest(leading).seconds
+    return forming + solving + _WAITS * rates.wait
 
 
 def gram_bytes(order: int) -> int:
@@ -70,14 +67,14 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
 def _steps(
     form: Callable[..., Gram], matrix: CentredMatrix, request: Request
 ) -> tuple[Spectrum, Arithmetic, bool]:
-    contract = request.contract
+    contract, axis = request.contract, int(matrix.shape[1] > matrix.shape[0])
 
     def solved(gram: Gram) -> Spectrum:
         found = decompose(gram, request)
         k = len(found.errors)
         if 4 * k > request.limit:  # the next step then costs no more than the residual's pass
             return found
-        return with_measured_tail(found, matrix, contract, found.directions[:k].T)
+        return with_measured_tail(found, matrix, contract, found.directions[:k].T, axis)
 
     ladder = matrix.backend.arithmetics(request.limit, matrix.source.dtype)
     *cheaper, arithmetic = (

@@ -1,1 +1,1 @@
-"""A few leading components, by iteration."""
+"""One iteration, block Lanczos, for the leading components of data or of a formed Gram."""

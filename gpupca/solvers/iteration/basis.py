@@ -1,125 +1,167 @@
-"""Block Golub–Kahan bidiagonalisation with thick restarts.
+"""An orthonormal basis of a Krylov space, and the operator within it, with thick restarts."""
 
-It keeps orthonormal U and V with A·V = U·B. The singular triplets of the small B approach the
-leading ones of A. It works with A and Aᵀ in turn, so κ is never squared.
-"""
-
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import CPU, backend_of
-from ...backends.algebra import cholesky_basis, host, orthonormal, random_block
-from ...backends.base import EPS, FLOAT64, Array, DType, Vector
-from ...matrix.centred import CentredMatrix
+from ...backends import backend_of
+from ...backends.algebra import descending_eigh, host, random_block, right_svd, square_root
+from ...backends.base import EPS, FLOAT64, Array, Vector
+from ...matrix.gram import LIKE_TERMS_DRIFT
+from .. import estimate
+
+# Each round gains a factor of about a million in conditioning, so four bring any block to 1.
+_ROUNDS = 4
+_DITHER = 1e-15  # stands in for the directions that a block has lost, and is below its rounding
+_MILD_LOSS = 0.03  # a block that keeps this much through a round needs no other
 
 
 class Ritz(NamedTuple):
-    """One block's worth of approximate singular values. Each has A·v = σ·u."""
+    """Approximate singular values, descending. The other vectors are errors in their squares."""
 
     sigma: Vector
-    residuals: Vector  # ‖Aᵀu − σ·v‖
+    residuals: Vector
+    asymmetry: Vector  # the products' rounding along each of the basis's smaller directions
+    solving: Vector
+    steps: int
 
 
-class Bidiagonalisation:
+class Basis:
+    """Block Lanczos on a Gram operator, with no wait for the device between looks at `ritz`.
+
+    Mixed vectors all have images as large as σ₁², whose rounding hides any σ below √ε·σ₁. A
+    `graded` basis starts from Ritz vectors, and is solved by an SVD, so that it hides none.
+    """
+
     def __init__(
-        self,
-        matrix: CentredMatrix,
-        start: Array,
-        blocks: int,
-        precision: DType,
-        rng: np.random.Generator,
+        self, times: Callable[[Array], Array], start: Array, graded: bool, rng: np.random.Generator
     ) -> None:
-        self._matrix, self._precision, self._rng = matrix, precision, rng
-        self._next, self._width = start, start.shape[1]
-        room, xp = blocks * self._width, matrix.backend.xp
-        self._left, self._right = (xp.empty((side, room), order="F") for side in matrix.shape)
-        self._core = np.zeros((room, room))
-        self._used = 0
-        self._unit = matrix.columns.unit()
+        self._times, self._graded, self._backend = times, graded, backend_of(start)
+        self.order, self.width = start.shape
+        self.used = self._steps = 0
+        self._vectors = self._backend.xp.empty((self.order, 0), order="F")
+        self._core = self._backend.xp.zeros((self.width, 0))  # [basis, next]ᵀ·operator·basis
+        self._coupled = 0  # but for rounding, the next image overlaps no column before this
+        self._inherited = np.empty(0)  # the asymmetry of the vectors that a restart kept
+        self._rng, self._dithers = rng, 0
+        # Unmixed, one vector could hold all of a direction, and its rounding would look symmetric.
+        mixing = np.linalg.qr(rng.standard_normal((self.width, self.width)))[0]
+        self._mixing = None if graded else self._backend.asarray(mixing)
+        shrinking = 1 / (1 + 2 * LIKE_TERMS_DRIFT * self.width * EPS[FLOAT64])
+        self._shrinking = self._backend.asarray(np.where(np.eye(self.width), 1.0, shrinking))
+        self._least = self._backend.asarray(1e-300 * np.eye(self.width))
+        self._next = self._orthonormal(start)[0]
 
-    def step(self) -> Ritz:
-        """Add a block to each side, in two passes."""
-        matrix, width, core = self._matrix, self._width, self._core
-        restarted = self._used == len(core)
-        if restarted:
-            self._restart()
-        old, used = self._used, self._used + width
-        new, self._used = slice(old, used), used
+    @property
+    def room(self) -> int:
+        return int(self._vectors.shape[1])
 
-        self._right[:, new] = self._next
-        image = matrix.product(self._next, self._precision) / self._unit
-        block, core[:used, new] = self._extend(
-            self._left[:, :old], image, old if restarted else width
-        )
-        self._left[:, new] = block
-        image = matrix.transposed_product(block, self._precision) / self._unit
-        self._next, coefficients = self._extend(self._right[:, :used], image, width)
+    def reserve(self, room: int) -> None:
+        if room > self.room:
+            xp, used = self._backend.xp, self.used
+            vectors, core = (
+                xp.empty((self.order, room), order="F"),
+                xp.zeros((room + self.width, room)),
+            )
+            vectors[:, :used] = self._vectors[:, :used]
+            core[: used + self.width, :used] = self._core[: used + self.width, :used]
+            self._vectors, self._core = vectors, core
 
-        self._p, self._sigma, self._qt = CPU.svd(core[:used, :used])
-        residuals = np.linalg.norm(coefficients[used:] @ self._p[new, :width], axis=0)
-        return Ritz(self._sigma[:width] * self._unit, residuals * self._unit)
+    def warm_up(self, rounds: int, products: int) -> None:
+        """Steps of the power method, before the first block joins the basis."""
+        for _ in range(rounds):
+            for _ in range(products):
+                self._next = self._times(self._next)
+            self._next = self._whitened(self._next)[0]
+        self._next = self._orthonormal(self._next)[0]
 
-    def left_vectors(self, count: int) -> Array:
-        return _combine(self._left[:, : self._used], self._p[:, :count])
+    def grow(self) -> None:
+        new = slice(self.used, self.used + self.width)
+        recent = slice(self._coupled, new.stop)
+        self._vectors[:, new], self.used, self._coupled = self._next, new.stop, new.start
+        image, self._steps = self._times(self._next), self._steps + 1
+        self._core[recent, new] = near = self._vectors[:, recent].T @ image
+        rest = image - self._vectors[:, recent] @ near
+        self._next, overlap = self._orthonormal(rest)
+        self._core[: self.used, new] += overlap
+        self._core[self.used : self.used + self.width, new] = self._next.T @ rest
 
-    def right_vectors(self, count: int) -> Array:
-        return _combine(self._right[:, : self._used], self._qt[:count].T)
-
-    def _restart(self) -> None:
-        """Keep the best triplets so far, in just under half of the room."""
-        kept = (len(self._core) // self._width - 1) // 2 * self._width
-        self._left[:, :kept] = self.left_vectors(kept)
-        self._right[:, :kept] = self.right_vectors(kept)
-        self._core[:] = 0
-        self._core[:kept, :kept] = np.diag(self._sigma[:kept])
-        self._used = kept
-
-    def _extend(self, basis: Array, image: Array, recent: int) -> tuple[Array, Vector]:
-        """Orthonormal columns beyond `basis`, and `image`'s coefficients in the old and the new.
-
-        But for rounding, `image` overlaps only the `recent` last columns of `basis`.
-        """
-        known, rest = np.zeros((basis.shape[1], self._width)), image
-        if not len(known):
-            block = orthonormal(image)
-            return block, host(block.T @ image)
-        for part in (slice(-recent, None), slice(None)):
-            overlap = host(basis[:, part].T @ rest)
-            known[part] += overlap
-            rest = rest - _combine(basis[:, part], overlap)
-        block = cholesky_basis(rest)
-        if block is None:  # noise at the level of rounding turns dependent columns into random ones
-            noise = EPS[FLOAT64] * (float(abs(image).max()) or 1.0) / len(image) ** 0.5
-            random = random_block(self._matrix.backend, len(rest), self._width, self._rng)
-            block = _beyond(basis, backend_of(rest).qr(rest + noise * random)[0])
-        elif _cancelled(overlap, triangle := host(block.T @ rest)):
-            block = _beyond(basis, block)
+    def ritz(self) -> Ritz:
+        used = self.used
+        both = self._backend.settle(self._core[: used + self.width, :used])
+        core, xp = both[:used], backend_of(both).xp
+        if self._graded:
+            # Of two mirrored entries, that from the later, smaller image has the less rounding.
+            symmetric = xp.triu(core) + xp.triu(core, 1).T
+            # An entry's rounding is ε·σ₁ times the lengths of its vectors' images.
+            lengths = np.sqrt(abs(host(core.diagonal())))
+            root = square_root(symmetric, lengths.max() * (lengths + 8 * EPS[FLOAT64] * lengths.max()))
+            sigma, directions = right_svd(root)
+            rotation = directions.T
+            solving = estimate.root_residuals(symmetric, root, directions)
         else:
-            return block, np.vstack([known, triangle])
-        return block, np.vstack([known, host(block.T @ rest)])
+            values, rotation = descending_eigh((core + core.T) / 2)
+            sigma, solving = (
+                np.sqrt(np.maximum(values, 0.0)),
+                estimate.eigensolver_bound(values, used),
+            )
+        self._sigma, self._rotation = sigma, rotation.copy()  # a reversed view would not go to BLAS
+        rotation, kept = self._rotation, len(self._inherited)
+        skew = xp.tril(rotation.T @ (core - core.T) @ rotation)
+        inherited = backend_of(both).asarray(self._inherited)[:, None] * rotation[:kept]
+        parts = both[used:] @ rotation, xp.concatenate([skew, inherited])
+        residuals, self._asymmetry = np.sqrt(host(xp.stack([(p * p).sum(axis=0) for p in parts])))
+        return Ritz(sigma, residuals, self._asymmetry, solving, self._steps)
+
+    def vectors(self, count: int) -> Array:
+        """The leading Ritz vectors, as columns."""
+        return self._vectors[:, : self.used] @ self._backend.asarray(self._rotation[:, :count])
+
+    def restart(self, kept: int) -> None:
+        """Shrink to the leading Ritz vectors. `ritz` must have been the last call."""
+        backend, used = self._backend, self.used
+        outflow = self._core[used : used + self.width, :used] @ backend.asarray(
+            self._rotation[:, :kept]
+        )
+        self._vectors[:, :kept] = self.vectors(kept)
+        self._core[:] = 0
+        self._core[:kept, :kept] = backend.asarray(np.diag(self._sigma[:kept] ** 2))
+        self._core[kept : kept + self.width, :kept] = outflow
+        self.used, self._coupled, self._inherited = kept, 0, self._asymmetry[:kept]
+
+    def _orthonormal(self, block: Array) -> tuple[Array, Array]:
+        """Orthonormal columns that span `block` beyond the basis, and its overlap with that."""
+        basis, backend = self._vectors[:, : self.used], self._backend
+        first = overlap = basis.T @ block
+        for turn in range(_ROUNDS):
+            block, lower = self._whitened(block - basis @ overlap)
+            if backend.is_synchronous and _is_mild(overlap, lower):
+                block = self._whitened(block)[0]
+                break
+            if not turn:
+                block += self._dither()
+            overlap = basis.T @ block if turn < _ROUNDS - 1 else overlap
+        return block if self._mixing is None else block @ self._mixing, first
+
+    def _dither(self) -> Array:
+        """New noise each time, from one draw on the host."""
+        self._dithers += 1
+        return self._backend.xp.sin(self._phases * self._dithers) * (_DITHER / self.order**0.5)
+
+    @cached_property
+    def _phases(self) -> Array:
+        return random_block(self._backend, self.order, self.width, self._rng) * (2 * np.pi)
+
+    def _whitened(self, block: Array) -> tuple[Array, Array]:
+        """A step of Cholesky QR that cannot fail, as the Gram's diagonal outweighs its rounding."""
+        gram = (block.T @ block) * self._shrinking + self._least
+        return self._backend.divided_by_factor(block, gram)
 
 
-def _combine(basis: Array, coefficients: Vector) -> Array:
-    return basis @ backend_of(basis).asarray(np.ascontiguousarray(coefficients))
-
-
-def _cancelled(overlap: Vector, triangle: Vector) -> bool:
-    """Whether making a block orthonormal magnified the rounding left by its last projection."""
-    stacked = np.vstack([overlap, triangle])
-    smallest = np.linalg.svd(triangle / np.linalg.norm(stacked, axis=0), compute_uv=False)[-1]
-    return not smallest > 0.05
-
-
-def _beyond(basis: Array, block: Array) -> Array:
-    """Project `basis` out of an orthonormal block, until nothing of it is left."""
-    for _ in range(4):
-        overlap = basis.T @ block
-        size = float(np.linalg.norm(host(overlap)))
-        if size > 1e-14:
-            block = block - basis @ overlap
-        if size > 1e-8:
-            block = orthonormal(block)
-        if size < 0.5:
-            break
-    return block
+def _is_mild(overlap: Vector, lower: Vector) -> bool:
+    """Whether a round magnified the rounding of its projection by little."""
+    sizes = np.sqrt((overlap * overlap).sum(axis=0) + (lower * lower).sum(axis=1))
+    is_whole = sizes.min() > 1e-140
+    return bool(is_whole and np.linalg.svd(lower.T / sizes, compute_uv=False)[-1] > _MILD_LOSS)

@@ -1,161 +1,131 @@
-"""A few components of a sparse matrix by Lanczos iteration on its Gram, in narrow blocks.
+"""Run the iteration on an operator, starting afresh where it must, until the contract is met.
 
-A sparse product costs in proportion to its width, and narrow blocks converge in far fewer vectors.
-But they can miss copies of a repeated σ, and the Gram squares κ. This watches for both, and then
-leaves the answer to the bidiagonalisation.
+The first start is the cheapest: narrow blocks and float32, where they pay. Two things defeat it.
+A narrow block finds only so many copies of a repeated σ, and the operator squares a steep spectrum.
+Each later start mends both: it is a wide float64 block of the Ritz vectors that can be trusted.
 """
 
-import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 
-from ...backends.algebra import cholesky_basis, descending_eigh, orthonormal, random_block
-from ...backends.base import FLOAT64, Vector
-from ...backends.cpu.threads import blas_threads
-from ...matrix.centred import CentredMatrix
-from .. import estimate
-from ..estimate import root_error
+from ...backends.algebra import random_block
+from ...backends.base import FLOAT64, Array, Backend, DType
 from ..problem import Problem
 from ..spectrum import Request, Spectrum
-from ..tail import tail_by_trace
-from .stopping import is_hopeless
+from . import plan as planning
+from .basis import Basis
+from .plan import SPARE, Plan
+from .stopping import Totals, Verdict, count_needed, is_hopeless
 
-WIDTH = 4
-_MOST_PASSES = 4000
-# Three close values may hide a fifth that the block has no room for. It would leave a residual as
-# large as their spread, times an overlap that is under 1/100 for one start in 10,000 at worst.
-_RESOLUTION = 100
-# Fitted to benchmarks/routes.py. A narrow product is this much slower for each vector. Then, in
-# operations: for each entry of a block, for each of the basis and each vector, and for a pass.
-_NARROWNESS, _BLOCK_ENTRY, _BASIS_ENTRY, _INTERPRETER = 1.3, 600, 20, 7e7
+MOST_STEPS = 10_000  # after which, with no other route, the answer comes with its large errors
+_MOST_STARTS = 8  # each takes the root of the rounding that small σ suffer, so few are needed
+_NARROW = 16  # BLAS's threads would only spin beside our own through products no wider
 
 
-class NeedsWideBlockError(Exception):
-    """Narrow blocks cannot settle this spectrum."""
+class Operator(ABC):
+    """A Gram matrix, in units that make its largest diagonal entry about 1."""
+
+    backend: Backend
+    precisions: tuple[DType, DType]  # of the first start's products, and of the later ones'
+
+    @abstractmethod
+    def times(self, block: Array, precision: DType) -> Array: ...
+
+    @abstractmethod
+    def totals(self) -> Totals: ...
+
+    @abstractmethod
+    def finished(self, verdict: Verdict, vectors: Array) -> tuple[Spectrum, bool]:
+        """The answer from these Ritz vectors, and whether it is good enough."""
 
 
-def pass_cost(problem: Problem) -> float:
-    """In seconds."""
-    rows, columns, rates = problem.rows, problem.columns, problem.rates
-    product = _NARROWNESS * problem.costs.product(rows * columns, WIDTH, FLOAT64, rates)
-    basis = problem.order * basis_size(problem.needed)
-    operations = WIDTH * (_BLOCK_ENTRY * (rows + columns) + _BASIS_ENTRY * basis) + _INTERPRETER
-    return product + operations / rates.float32
+class Lanczos:
+    """`budget` is the seconds that the direct route would take."""
 
+    def __init__(
+        self, operator: Operator, problem: Problem, request: Request, budget: float
+    ) -> None:
+        self._operator, self._problem, self._request = operator, problem, request
+        self._budget, self._steps = budget, 0
+        self._rng = np.random.default_rng(request.seed)
 
-def pass_factor(problem: Problem) -> float:
-    """Its passes over a wide block's. Counts often end in a flat spectrum, so this errs high."""
-    return 1.2 + problem.needed / 9
-
-
-def basis_size(k: int) -> int:
-    return 2 * WIDTH * max(-(-k // 2), 10)
-
-
-def solve(matrix: CentredMatrix, request: Request, budget: float) -> Spectrum | None:
-    """The leading components, or None if the direct route, worth `budget` passes, is better."""
-    assert request.count is not None
-    k, order, wide = request.count, request.limit, matrix.shape[1] > matrix.shape[0]
-    if 2 * (room := basis_size(k)) > order:
-        raise NeedsWideBlockError
-    size = 12 * room * order + 24 * k * matrix.shape[1]
-    matrix.backend.require(size, f"Iterating for {k} components", "Ask for fewer.")
-    unit = matrix.columns.unit()
-    first = matrix.transposed_product if wide else matrix.product
-    second = matrix.product if wide else matrix.transposed_product
-
-    def times_gram(block: Vector) -> Vector:
-        image: Vector = second(first(block / unit, FLOAT64) / unit, FLOAT64)
-        return image
-
-    start = random_block(matrix.backend, order, WIDTH, np.random.default_rng(request.seed))
-    space, shortfalls = _Lanczos(times_gram, orthonormal(start), room), []
-    with blas_threads().single():  # BLAS's threads would spin on through every product
-        while matrix.passes < _MOST_PASSES and (ritz := space.refine(k)):
-            values, residuals = ritz
-            sigma, spreads = np.sqrt(values[:k]), _spreads(values, k)
-            allowed = request.contract.allowance(sigma) * sigma
-            rounding = estimate.product_error(sigma, max(matrix.shape), matrix.passes, squared=True)
-            goal = np.maximum(request.goal(sigma) * sigma - rounding, rounding)
-            if (residuals > goal).any():
-                shortfalls.append(math.log((residuals / goal).max()))
-                # Narrow blocks stall for longer than wide ones, and then speed up more.
-                if is_hopeless(shortfalls, 1.5 * budget / _stride(k)):
+    def solve(self) -> Spectrum | None:
+        """The leading components, or None if the direct route is better."""
+        operator, plan = self._operator, planning.cheapest(self._problem)
+        start = self._random(plan.width)
+        for attempt in range(_MOST_STARTS):
+            precision = operator.precisions[attempt > 0]
+            times = partial(operator.times, precision=precision)
+            is_narrow = plan.width <= _NARROW and not self._problem.costs.is_formed
+            with operator.backend.with_own_threads() if is_narrow else nullcontext():
+                basis = Basis(times, start, attempt > 0, self._rng)
+                if (verdict := self._converge(basis, plan, precision)) is None:
                     return None
-            elif (2 * rounding > allowed).any() or (spreads <= allowed).any():
-                break
-            elif (_RESOLUTION * residuals <= spreads).all():
-                leak = estimate.leak(sigma, root_error(sigma, residuals), values[k] ** 0.5)
-                doubt = math.hypot(leak, rounding.sum() ** 0.5)
-                tail = tail_by_trace(matrix, request, sigma * unit, doubt * unit)
-                if not request.contract.holds_tail(tail, sigma[0] * unit):
-                    break
-                found = space.vectors(k)
-                found = orthonormal(first(found / unit, FLOAT64)) if wide else found
-                errors = root_error(sigma, residuals + rounding)
-                return Spectrum(sigma * unit, found.T, errors * unit, tail, solver="randomized")
-    raise NeedsWideBlockError
+            count, trusted = verdict.count, verdict.trusted()
+            is_last = attempt == _MOST_STARTS - 1 or self._steps >= MOST_STEPS
+            if trusted == count or is_last:
+                spectrum, is_good = operator.finished(verdict, basis.vectors(count))
+                if is_good or is_last or (attempt and precision != FLOAT64):
+                    return spectrum._replace(precision=precision.name)
+            width = planning.wide_block(count, self._problem)
+            plan = planning.with_width(self._problem, count, width)._replace(stride=1)
+            known = basis.vectors(min(width, basis.used) if trusted == count else trusted)
+            start = operator.backend.xp.concatenate(
+                [known, self._random(width - known.shape[1])], axis=1
+            )
+            del basis  # before the next one takes as much room
+        raise AssertionError("The last start always answers.")
 
+    def _random(self, width: int) -> Array:
+        return random_block(self._operator.backend, self._operator.totals().order, width, self._rng)
 
-def _stride(k: int) -> int:
-    """Blocks between eigensolves, each of which costs more than a block's products for large k."""
-    return 1 + k // 16
-
-
-def _spreads(values: Vector, k: int) -> Vector:
-    """For each of the first k values, the least range of three neighbours that include it."""
-    ranges = np.append([np.inf, np.inf], values[:k] - values[2 : k + 2])
-    least: Vector = np.minimum.reduce([ranges[:-2], ranges[1:-1], ranges[2:]])
-    return least
-
-
-class _Lanczos:
-    """An orthonormal basis of a Krylov space, and the operator within it, with thick restarts."""
-
-    def __init__(self, times: Callable[[Vector], Vector], start: Vector, room: int) -> None:
-        self._times, self._next = times, start
-        self._basis = np.empty((len(start), room), order="F")
-        self._core = np.zeros((room, room))  # its lower triangle
-        self._used = 0
-        self._coupled = 0  # but for rounding, the next image overlaps no column before this
-
-    def refine(self, k: int) -> tuple[Vector, Vector] | None:
-        """Grow, then give the Ritz values and the first k's residuals; None if the space ends."""
-        room = len(self._core)
-        if self._used == room:
-            self._restart(room // 2)
-        goal = min(max(self._used + WIDTH * _stride(k), 2 * k + WIDTH), room)
-        while self._used < goal:
-            if not self._grow():
+    def _converge(self, basis: Basis, plan: Plan, precision: DType) -> Verdict | None:
+        problem, request, width = self._problem, self._request, basis.width
+        count, first = planning.count_of(problem), self._steps
+        history: list[tuple[int, float]] = []
+        if plan.is_warmed:
+            basis.warm_up(planning.WARM_ROUNDS, planning.WARM_PRODUCTS)
+        # Only a second block can show the first one's rounding.
+        fewest = width if plan.is_warmed else 2 * width
+        while True:
+            self._reserve(basis, count)
+            wanted = max(basis.used + plan.stride * width, fewest, (request.count or 0) + SPARE)
+            while basis.used < wanted and basis.used + width <= basis.room:
+                basis.grow()
+                self._steps += 1
+            ritz, totals = basis.ritz(), self._operator.totals()
+            before, count = count, count_needed(ritz.sigma, totals, request)
+            budget = self._budget / plan.step_seconds
+            if count + SPARE <= basis.used:
+                verdict = Verdict(ritz, count, width, precision, totals, request)
+                if self._steps >= MOST_STEPS or verdict.is_final():
+                    return verdict
+                history = history if count == before else []
+                history.append((self._steps - first, verdict.shortfall))
+                if is_hopeless(history, plan.steps, budget):
+                    return None
+            if request.count is None and self._is_too_many(count, basis, budget):
                 return None
-        values, rotation = descending_eigh(self._core[: self._used, : self._used])
-        self._values, self._rotation = values, rotation.copy()
-        residuals = np.linalg.norm(self._outflow @ rotation[-WIDTH:, :k], axis=0)
-        return np.maximum(values, 0.0), residuals
+            self._reserve(basis, count)
+            if basis.used + width > basis.room:
+                basis.restart(min(max(basis.room // 2, count + SPARE), basis.room - width))
 
-    def vectors(self, count: int) -> Vector:
-        vectors: Vector = self._basis[:, : self._used] @ self._rotation[:, :count]
-        return vectors
+    def _reserve(self, basis: Basis, count: int) -> None:
+        room = planning.room(count, basis.width, basis.order)
+        if room > basis.room:
+            size = 12 * basis.order * (room + 4 * basis.width)  # a restart copies half of it
+            self._operator.backend.require(
+                size, f"Iterating for {count} components", "Ask for fewer."
+            )
+            basis.reserve(room)
 
-    def _grow(self) -> bool:
-        new = slice(self._used, self._used + WIDTH)
-        recent = slice(self._coupled, new.stop)
-        self._basis[:, new], self._used, self._coupled = self._next, new.stop, new.start
-        image = self._times(self._next)
-        overlap = self._basis[:, recent].T @ image
-        self._core[new, recent] = overlap.T
-        if (block := cholesky_basis(image - self._basis[:, recent] @ overlap)) is None:
+    def _is_too_many(self, count: int, basis: Basis, budget: float) -> bool:
+        """Whether a variance fraction needs more components than iteration is good for."""
+        if basis.used < 3 * basis.width:  # too soon to tell
             return False
-        basis = self._basis[:, : new.stop]
-        if np.linalg.norm(overlap := basis.T @ block) > 0.5:  # nothing was left but rounding
-            return False
-        self._next = orthonormal(block - basis @ overlap)
-        self._outflow = self._next.T @ image
-        return True
-
-    def _restart(self, kept: int) -> None:
-        self._basis[:, :kept] = self.vectors(kept)
-        self._core[:] = 0
-        self._core[:kept, :kept] = np.diag(self._values[:kept])
-        self._used, self._coupled = kept, 0
+        steps = planning.with_width(self._problem, count, basis.width).steps
+        is_dear = steps - self._steps > budget or self._steps > min(2 * budget + 4, MOST_STEPS)
+        return is_dear or not planning.suits(self._problem, count)

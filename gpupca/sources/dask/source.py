@@ -74,8 +74,14 @@ class DaskSource(Source):
         sums, squares, gram, *images = self._over_lines("gram", shift, axis, lambda _: rest)
         return Sums(sums, squares, self.backend.settle(self.backend.asarray(gram)), *images)
 
-    def gram_times(self, shift: Shift, block: Vector, axis: int) -> Vector:
-        return self._over_lines("gram_times", shift, axis, lambda _: (block, axis))[0]
+    def gram_times(
+        self, shift: Shift, precision: DType, block: Array, axis: int, mean: Vector | None
+    ) -> Array:
+        if self._grid.nodes.shape[1 - axis] > 1:  # no chunk has whole lines
+            return super().gram_times(shift, precision, block, axis, mean)
+        rest = precision, host(block), axis, mean
+        ((image,),) = self._reduce(self._grid, "gram_times", shift, axis, lambda _: rest)
+        return self.backend.asarray(image)
 
     def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
         basis = host(basis)

@@ -9,7 +9,8 @@ from reference import CONTRACT, assert_meets_contract
 
 import gpupca
 from gpupca.backends import to_host
-from gpupca.solvers.iteration import krylov
+from gpupca.backends.base import Rates
+from gpupca.solvers.iteration import lanczos, plan
 
 ROWS, COLUMNS, K = 260, 200, 10
 INDEX = np.arange(1.0, COLUMNS + 1)
@@ -84,7 +85,7 @@ def test_few_distinct_values_whose_rounding_is_biased(xp, center, dtype):
 def test_restarts_lose_nothing():
     X = np.eye(ROWS, COLUMNS) + np.eye(ROWS, COLUMNS, 1)  # its leading gaps are near 1/n²
     model = iterate(X)
-    assert model.report.passes > 60
+    assert model.report.passes > 30  # the basis holds six blocks
     assert_meets_contract(model, X)
 
 
@@ -97,7 +98,7 @@ def test_components_past_the_rank_are_null(xp):
 def test_easy_float32_data_stays_in_float32_and_takes_few_passes():
     report = iterate(decaying().astype(np.float32)).report
     assert report.precision == "float32"
-    assert report.passes <= 14
+    assert report.passes <= 9
 
 
 def test_tol_buys_passes():
@@ -129,7 +130,9 @@ def test_a_matrix_too_small_to_iterate_on_takes_the_direct_route():
 
 
 def test_slow_convergence_gives_way_to_the_direct_route_early(monkeypatch):
-    monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda *_: 20)
+    monkeypatch.setattr(
+        gpupca.solvers, "iteration_budget", lambda problem: 12 * plan.cheapest(problem).step_seconds
+    )
     X = np.eye(ROWS, COLUMNS) + np.eye(ROWS, COLUMNS, 1)
     model = gpupca.fit(X, K, svd_solver="randomized")
     assert model.report.solver == "gram"
@@ -139,9 +142,46 @@ def test_slow_convergence_gives_way_to_the_direct_route_early(monkeypatch):
 
 def test_with_no_other_route_an_unfinished_iteration_warns(monkeypatch):
     monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda *_: math.inf)
-    monkeypatch.setattr(krylov, "MOST_PASSES", 6)
+    monkeypatch.setattr(lanczos, "MOST_STEPS", 3)
     sigma = INDEX**-0.1
     with pytest.warns(gpupca.AccuracyWarning):
         model = iterate(with_singular_values(sigma))
     error = np.abs(model.singular_values / sigma[:K] - 1)
     assert (error < model.report.error_estimate).all()
+
+
+@pytest.mark.parametrize("kind", ["decaying", "repeated", "rank 3"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("fraction", [0.3, 0.62])
+def test_a_fraction_grows_its_count_until_it_is_met(fraction, dtype, kind, monkeypatch):
+    monkeypatch.setattr(gpupca.solvers, "routes", lambda problem: ["randomized"])
+    monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda problem: math.inf)
+    index = np.arange(1.0, 501)
+    sigma = {
+        "decaying": index**-0.55,
+        "repeated": index.repeat(12)[:500] ** -1.0,
+        "rank 3": np.ones(3),
+    }[kind]
+    X = with_singular_values(sigma, 600, 500).astype(dtype)
+    model = gpupca.fit(X, fraction)
+    assert model.report.solver == "randomized"
+    assert model.n_components == np.searchsorted(np.cumsum(sigma**2), fraction * sigma @ sigma) + 1
+    assert_meets_contract(model, X)
+
+
+def test_a_fraction_that_needs_most_components_gives_way_early(monkeypatch):
+    monkeypatch.setattr(gpupca.solvers, "routes", lambda problem: ["randomized"])
+    X = np.random.default_rng(0).standard_normal((600, 500), np.float32)
+    model = gpupca.fit(X, 0.9)
+    assert model.report.solver == "gram"
+    assert model.report.passes <= 8
+    assert_meets_contract(model, X)
+
+
+@both_types
+@pytest.mark.parametrize("k", [K, 0.5])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_hard_spectra_in_a_formed_gram(xp, name, k, dtype, monkeypatch):
+    monkeypatch.setattr(Rates, "eigh", lambda *_: 0.5)  # so that the leading pairs are sought
+    X = with_singular_values(SPECTRA[name](CONTRACT[np.dtype(dtype)][0])).astype(dtype)
+    assert_meets_contract(gpupca.fit(iter([xp.asarray(X)]), k), X)

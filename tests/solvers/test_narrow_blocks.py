@@ -1,25 +1,35 @@
-"""Narrow blocks either meet the contract on sparse data, or give way to a route that does."""
+"""Narrow blocks either meet the contract by themselves, or give way to a start that does."""
 
 import numpy as np
 import pytest
 import scipy.sparse
 from reference import CONTRACT, assert_meets_contract
-from test_krylov import INDEX, SPECTRA, K, both_types, iterate, with_singular_values
+from test_iteration import INDEX, SPECTRA, K, both_types, iterate, with_singular_values
 
 import gpupca
-from gpupca.solvers.iteration import krylov
+from gpupca.solvers.iteration import lanczos, plan
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def widened(monkeypatch):
-    """Records each call of the wide-block solver."""
-    calls, solve = [], krylov.solve
-    monkeypatch.setattr(krylov, "solve", lambda *args: calls.append(1) or solve(*args))
-    return calls
+    """Starts with the narrowest block, and records the width of each later start."""
+
+    def narrowest(problem):
+        return plan.with_width(problem, plan.count_of(problem), problem.costs.width_step)
+
+    class Recorded(lanczos.Basis):
+        def __init__(self, times, start, graded, rng):
+            widths.extend([start.shape[1]] * graded)
+            super().__init__(times, start, graded, rng)
+
+    widths = []
+    monkeypatch.setattr(plan, "cheapest", narrowest)
+    monkeypatch.setattr(lanczos, "Basis", Recorded)
+    return widths
 
 
-def check(X, k=K, **options):
-    model = iterate(scipy.sparse.csr_array(X), k, **options)
+def check(X, k=K, form=scipy.sparse.csr_array, **options):
+    model = iterate(form(X), k, **options)
     options.pop("random_state", None)
     assert_meets_contract(model, X, **options)
     return model
@@ -33,17 +43,19 @@ def scattered(dtype, wide=False):
 @both_types
 @pytest.mark.parametrize("k", [1, K])
 @pytest.mark.parametrize("name", SPECTRA)
-def test_hard_spectra(name, k, dtype):
-    check(with_singular_values(SPECTRA[name](CONTRACT[np.dtype(dtype)][0])).astype(dtype), k)
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_hard_spectra(form, name, k, dtype):
+    X = with_singular_values(SPECTRA[name](CONTRACT[np.dtype(dtype)][0])).astype(dtype)
+    check(X, k, form)
 
 
 @pytest.mark.parametrize("spacing", [0, 1e-6, 3e-5, 1e-3])
-@pytest.mark.parametrize("group", [(2, 0), (3, 2), (4, 1), (5, 0), (1, 6)], ids=str)
+@pytest.mark.parametrize("group", [(2, 0), (3, 2), (4, 1), (5, 0), (1, 6), (7, 0), (9, 1)], ids=str)
 def test_no_member_of_a_close_group_is_missed(group, spacing):
     sigma = np.r_[2, np.ones(group[0]), np.full(group[1], 1 - spacing), 0.3 / INDEX[:150]]
     X = with_singular_values(sigma).astype(np.float32)
     for seed in range(4):
-        check(X, 1 + sum(group), random_state=seed)
+        check(X, 1 + sum(group), [scipy.sparse.csr_array, np.asarray][seed % 2], random_state=seed)
 
 
 @both_types
@@ -54,7 +66,7 @@ def test_ordinary_data_stays_narrow_through_restarts(widened, option, wide, dtyp
     if option != "center":
         X[:, 0] += 1e4
     value = {"scale": True, "center": False, "sample_weight": np.arange(len(X)) % 4}[option]
-    assert check(X, **{option: value}).report.passes > 42  # the basis holds 20 blocks
+    assert check(X, **{option: value}).report.passes > 21  # the basis holds 20 blocks
     assert not widened
 
 
@@ -71,7 +83,9 @@ def test_what_it_cannot_settle_goes_to_the_wide_block(widened, name):
 
 
 def test_past_its_budget_it_goes_straight_to_the_gram(widened, monkeypatch):
-    monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda *_, **__: 10)
+    monkeypatch.setattr(
+        gpupca.solvers, "iteration_budget", lambda problem: 5 * plan.cheapest(problem).step_seconds
+    )
     X = scattered(float)
     model = gpupca.fit(scipy.sparse.csr_array(X), K, svd_solver="randomized")
     assert (model.report.solver, widened) == ("gram", [])
