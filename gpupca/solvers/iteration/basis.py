@@ -97,7 +97,9 @@ class Basis:
             symmetric = xp.triu(core) + xp.triu(core, 1).T
             # An entry's rounding is ε·σ₁ times the lengths of its vectors' images.
             lengths = np.sqrt(abs(host(core.diagonal())))
-            root = square_root(symmetric, lengths.max() * (lengths + 8 * EPS[FLOAT64] * lengths.max()))
+            root = square_root(
+                symmetric, lengths.max() * (lengths + 8 * EPS[FLOAT64] * lengths.max())
+            )
             sigma, directions = right_svd(root)
             rotation = directions.T
             solving = estimate.root_residuals(symmetric, root, directions)
