@@ -155,7 +155,7 @@ def _sweep(rng: np.random.Generator, m: int, n: int) -> Iterator[tuple[str, floa
             yield precision, kappa, X.astype(precision)
 
 
-def _try(X: NDArray[Any], device: str, solver: str) -> list[float]:
+def _try(X: NDArray[Any], device: str, solver: Any) -> list[float]:
     """The largest σ, the smallest, whether the fit warned, and its seconds."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", gpupca.AccuracyWarning)

@@ -7,7 +7,7 @@ from .matrix.centred import CentredMatrix
 from .matrix.weights import read_weights
 from .model.model import Model, fitted
 from .model.record import Origin
-from .options import Options, read_options
+from .options import Count, Options, Precision, Solver, Whiten, read_options
 from .solvers import solve
 from .solvers.choice import Problem, choose
 from .solvers.spectrum import Request, Spectrum
@@ -20,15 +20,15 @@ from .stream.state import Stream
 
 def fit(
     X: Any,
-    n_components: int | float | str | None = None,
+    n_components: Count = None,
     *,
     center: bool = True,
     scale: bool = False,
-    whiten: bool | str = False,
+    whiten: Whiten = False,
     ddof: float = 1,
     sample_weight: Any = None,
-    svd_solver: str = "auto",
-    precision: str = "auto",
+    svd_solver: Solver = "auto",
+    precision: Precision = "auto",
     tol: float | None = None,
     device: str | None = None,
     random_state: Any = None,
@@ -39,7 +39,7 @@ def fit(
     Parameters
     ----------
     X : NumPy, CuPy, torch or JAX array, sparse matrix, DataFrame, memory map, Dask collection,
-        or an iterator of batches. It is never written to.
+        or a DataLoader or other iterable of batches. It is never written to.
     n_components : None for all, a count, the fraction of the variance to explain, or "mle".
     center : subtract each column's mean.
     scale : divide each column by its standard deviation (its root mean square if not centred).

@@ -2,13 +2,18 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .backends.base import FLOAT32, FLOAT64, DType
 
-_SOLVERS = ("auto", "covariance_eigh", "full", "randomized", "arpack")
+Count = int | float | Literal["mle"] | None
+Whiten = bool | Literal["zca"]
+Solver = Literal["auto", "covariance_eigh", "full", "randomized", "arpack"]
+Precision = Literal["auto", "float32", "float64"]
+
+_SOLVERS = get_args(Solver)
 _PRECISIONS = {"auto": None, "float32": FLOAT32, "float64": FLOAT64}
 
 

@@ -1,4 +1,4 @@
-"""A pytest plugin that points scikit-learn's own, installed PCA tests at gpupca.PCA."""
+"""A pytest plugin that points scikit-learn's own, installed tests at gpupca's estimators."""
 
 import re
 
@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 import gpupca
 from gpupca.backends import available_devices
 
+ESTIMATORS = "PCA", "IncrementalPCA", "TruncatedSVD"
 # Test name, as a regular expression, and why it must fail.
 EXPECTED_FAILURES = {
     r"test_sparse_pca_solver_error\[.*": "every solver takes sparse input",
@@ -19,6 +20,11 @@ EXPECTED_FAILURES = {
     r"test_pca_svd_solver_auto\[.*": "pins a private attribute, and another rule for 'auto'",
     r"test_pca_score\[.*": "wants whitening to lower the likelihood, which it leaves unchanged",
     r"test_pca_score3": "fits n_components=0",
+    r"test_incremental_pca_sparse\[.*": "wants partial_fit to refuse sparse input",
+    r"test_incremental_pca_validation": "pins the error's text, and wants a short batch refused",
+    r"test_incremental_pca_set_params": "wants n_components to be fixed between batches",
+    r"test_incremental_pca_partial_fit_float_division": "assigns n_samples_seen_",
+    r"test_too_many_components\[arpack-55\]": "'arpack' can return every component",
 }
 # The 216 cases of this test take a minute. These twelve have each value of each parameter.
 SPARSE_SAMPLE = re.compile(
@@ -27,34 +33,13 @@ SPARSE_SAMPLE = re.compile(
 )
 
 
-class PCA(gpupca.PCA):
-    """Accepts the options that gpupca has no use for, so that tests which set them still run."""
-
-    def __init__(
-        self,
-        n_components=None,
-        *,
-        whiten=False,
-        svd_solver="auto",
-        random_state=None,
-        copy=None,
-        iterated_power=None,
-        n_oversamples=None,
-        power_iteration_normalizer=None,
-    ):
-        super().__init__(
-            n_components, whiten=whiten, svd_solver=svd_solver, random_state=random_state
-        )
-        self.copy, self.iterated_power, self.n_oversamples = copy, iterated_power, n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-
-
 def pytest_addoption(parser):
     parser.addoption("--every-sparse-case", action="store_true")
 
 
 def pytest_configure():
-    sklearn.decomposition.PCA = PCA
+    for name in ESTIMATORS:
+        setattr(sklearn.decomposition, name, getattr(gpupca, name))
 
 
 def pytest_collection_finish():
@@ -71,7 +56,9 @@ def pytest_collection_modifyitems(config, items):
         ]
     has_gpu = "cuda" in available_devices()
     for item in items:
-        assert item.module.PCA is PCA
+        imported = [name for name in ESTIMATORS if hasattr(item.module, name)]
+        assert imported
+        assert all(getattr(item.module, name) is getattr(gpupca, name) for name in imported)
         if "-cupy-" in item.name and not has_gpu:
             item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
         for pattern, reason in EXPECTED_FAILURES.items():

@@ -92,6 +92,7 @@ def test_imports_point_down_the_layers():
 
 def test_no_import_cycle():
     graph = {name: {other for other in imports(name) if other in MODULES} for name in MODULES}
+    graph["gpupca.__init__"] -= {"gpupca.breakdown", "gpupca.plot.__init__"}  # for type checkers
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as cycle:

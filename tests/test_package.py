@@ -1,6 +1,7 @@
 """The package as a whole: a light import, its wheel and its demo."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+import gpupca
 
 ROOT = Path(__file__).parent.parent
 HEAVY = {"chardet", "matplotlib", "pandas", "pyarrow", "sklearn"}
@@ -29,6 +32,35 @@ def test_importing_loads_nothing_heavy():
     loaded = set(run_python("-c", "import sys, gpupca; print(*sys.modules)").split())
     assert "gpupca.model.model" in loaded
     assert not loaded & {*HEAVY, "cupy", "dask", "jax", "polars", "scipy", "torch", "tqdm"}
+
+
+def test_dir_lists_what_is_loaded_late_and_can_be(monkeypatch):
+    assert {"PCA", "IncrementalPCA", "TruncatedSVD", "plot", "fit"} <= set(dir(gpupca))
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "plot" not in dir(gpupca)
+    assert not hasattr(gpupca, "fitt")
+
+
+def test_mypy_sees_every_name_and_option(tmp_path):
+    """It shares the cache of `make lint`."""
+    pytest.importorskip("mypy")
+    right = [f"gpupca.{name}" for name in dir(gpupca) if not name.startswith("_")]
+    right += ["gpupca.plot.scree", "gpupca.fit([], 'mle', whiten='zca', svd_solver='full')"]
+    wrong = [
+        "gpupca.fitt",
+        "gpupca.plot.screee",
+        "gpupca.PCA(whiten='pca')",
+        "gpupca.TruncatedSVD(algorithm='lobpcg')",
+        "gpupca.fit([], 'all')",
+        "gpupca.fit([], svd_solver='fast')",
+        "gpupca.Accumulator(precision='half')",
+    ]
+    lines = ["import gpupca", *right, *wrong]
+    (tmp_path / "user.py").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "mypy", tmp_path / "user.py"]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    refused = re.findall(r"user\.py:(\d+): error", printed)
+    assert [lines[int(number) - 1] for number in refused] == wrong, printed
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,17 @@
 """Borrow torch and JAX arrays as NumPy or CuPy arrays and hand results back, without copying."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .base import Array, is_instance
 
+F = TypeVar("F", bound=Callable[..., Any])
 _DLPACK_ROCM = 10
+_UNCOMPILED: dict[object, object] = {}
 
 
 @contextmanager
@@ -24,6 +27,15 @@ def unrecorded() -> Iterator[None]:
             yield
     finally:
         torch._C._set_tracing_state(tracer)
+
+
+def uncompiled(function: F) -> F:
+    """`function`, as a break in the graph if torch.compile is at work. Pass no bound method."""
+    if "torch._dynamo" not in sys.modules:
+        return function
+    if function not in _UNCOMPILED:  # wrapping takes longer than a short update
+        _UNCOMPILED[function] = sys.modules["torch"].compiler.disable(function)
+    return cast(F, _UNCOMPILED[function])
 
 
 def unwrap(value: Any) -> tuple[Array, str]:

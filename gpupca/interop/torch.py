@@ -1,17 +1,14 @@
 """A model's row-wise maps as ordinary torch operations, for autograd, tracing and compiling."""
 
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from ..backends import CPU
 from ..backends.base import is_instance
-from ..backends.libraries import unrecorded, wrap
+from ..backends.libraries import F, unrecorded, wrap
 from ..model import formulas
 from ..model.model import Model
 from ..model.scoring import check_width
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_recorded(value: Any) -> bool:
@@ -44,33 +41,30 @@ def run_while_compiling(function: F) -> F:
     return function
 
 
-def uncompiled(function: F) -> F:
-    """`function`, as a break in the graph if torch.compile is at work."""
-    if "torch._dynamo" not in sys.modules:
-        return function
-    return cast(F, sys.modules["torch"].compiler.disable(function))
-
-
 def apply(method: str, model: Model, X: Any) -> Any:
     """One of `formulas`, in float64.
 
     Autocast and TF32 leave float64 alone. Switching them off here would not protect a backward
     pass or a recorded graph, which run later.
     """
-    import torch
-
-    if X.is_complex():
-        raise ValueError("Complex data not supported. Pass torch.view_as_real(X).flatten(-2).")
     gaussian = model.edited and method == "log_likelihood"
     _place(model, X.device, gaussian)
     terms, narrow = (model.gaussian if gaussian else model).traced_terms[X.device]
     inverse = method == "inverse_transform"
     width = model.n_components if inverse and not terms.zca else model.n_features
-    if not torch.jit.is_tracing():  # where sizes are tensors
-        check_width(X.shape[-1] if X.ndim else 0, width, inverse)
-    rows = X.unflatten(-1, (width,)).double()  # so a graph too refuses to broadcast one column
+    rows = checked_rows(X, width, inverse).double()
     result = getattr(formulas, method)(terms, rows)
     return result.float() if narrow and X.is_floating_point() and X.dtype != rows.dtype else result
+
+
+def checked_rows(X: Any, width: int, are_scores: bool) -> Any:
+    import torch
+
+    if X.is_complex():
+        raise ValueError("Complex data not supported. Pass torch.view_as_real(X).flatten(-2).")
+    if not torch.jit.is_tracing():  # where sizes are tensors
+        check_width(X.shape[-1] if X.ndim else 0, width, are_scores)
+    return X.unflatten(-1, (width,))  # so a graph too refuses to broadcast one column
 
 
 def require_equal(array: Any, known: Any, message: str) -> None:

@@ -46,7 +46,7 @@ def answer_to_old_names(model: Any, accumulator: Any) -> None:
 
 
 def upgraded(kind: str, state: State) -> State:
-    """The state of a "Model", "PCA" or "Accumulator" as it is today, less its version."""
+    """The state of a model, accumulator or estimator as it is today, less its version."""
     state = state.copy()
     version, newest = state.pop("state_version", 0), CURRENT["state_version"]
     if version > newest:

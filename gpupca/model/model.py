@@ -12,18 +12,19 @@ import numpy as np
 
 from ..backends import CPU, backend_named, backend_of
 from ..backends.base import Array, Backend
-from ..backends.libraries import wrap
-from ..options import Options
+from ..backends.libraries import unwrap, wrap
+from ..options import Options, Whiten
 from ..solvers.spectrum import Spectrum
-from . import likelihood, migrations
+from . import importing, likelihood, migrations
 from .projection import forward_weights
-from .record import Origin, Record, deviations, finish, variance_ratios
+from .record import IMPORTED, Origin, Record, deviations, finish, variance_ratios
 from .report import Report, relative_errors, variance_table
 from .scoring import Scorer
 
 # For each library that differentiates or traces: whether it is following an array, and how to put
 # that array through one of `formulas`. The package's root fills it from `interop`.
 TRACERS: list[tuple[Callable[[Any], bool], Callable[[str, Model, Any], Any]]] = []
+LAYERS: dict[str, Callable[[Model], Any]] = {}  # likewise: how to make each library's layer
 
 
 class Model:
@@ -58,6 +59,26 @@ class Model:
         self.edited = edited  # so its components need not be orthonormal, nor its σ in order
         self.traced_terms: dict[Any, tuple[Any, ...]] = {}  # kept for `TRACERS`
 
+    @classmethod
+    def from_arrays(
+        cls,
+        components: Any,
+        mean: Any = None,
+        explained_variance: Any = None,
+        *,
+        whiten: Whiten = False,
+    ) -> Model:
+        """A model of weights from elsewhere, taken as they are: (k, n), (n,) and (k,).
+
+        What they do not tell, such as the total variance, is NaN, and a method that needs it raises
+        an error. `n_samples` is 0, and `singular_values` are the standard deviations.
+        """
+        from .storage import is_like_a_fit
+
+        record = importing.record_of(components, mean, explained_variance, whiten)
+        array, library = unwrap(components)
+        return cls(record, library, backend_of(array).name, edited=not is_like_a_fit(record))
+
     def __getstate__(self) -> dict[str, Any]:
         place = {"library": self.library, "device": self.device, "edited": self.edited}
         return {**migrations.CURRENT, "record": self.record.on(CPU)._asdict(), **place}
@@ -67,6 +88,8 @@ class Model:
         Model.__init__(self, Record(**state.pop("record")), **state)
 
     def __repr__(self) -> str:
+        if self.record.solver == IMPORTED:
+            return f"<gpupca.Model: {self.n_components} components of {self.n_features} features>"
         return (
             f"<gpupca.Model: {self.n_components} components of {self.n_features} features, "
             f"{variance_ratios(self.record).sum():.1%} of the variance of {self.n_samples} rows>"
@@ -74,35 +97,35 @@ class Model:
 
     @cached_property
     def components(self) -> Any:
-        return self._export(self.record.components)
+        return self.export(self.record.components)
 
     @cached_property
     def singular_values(self) -> Any:
-        return self._export(self.record.singular_values)
+        return self.export(self.record.singular_values)
 
     @cached_property
     def explained_variance(self) -> Any:
-        return self._export(self.record.singular_values**2 / self.record.freedom)
+        return self.export(self.record.singular_values**2 / self.record.freedom)
 
     @cached_property
     def explained_variance_ratio(self) -> Any:
-        return self._export(variance_ratios(self.record))
+        return self.export(variance_ratios(self.record))
 
     @cached_property
     def loadings(self) -> Any:
         record = self.record
         with record.backend.active():
             spreads = record.backend.asarray(deviations(record))
-            return self._export(record.components * spreads[:, None])
+            return self.export(record.components * spreads[:, None])
 
     @cached_property
     def mean(self) -> Any:
         with backend_of(self.record.mean_high).active():
-            return self._export(self.record.mean_high + self.record.mean_low)
+            return self.export(self.record.mean_high + self.record.mean_low)
 
     @cached_property
     def scale(self) -> Any:
-        return self._export(self.record.scale)
+        return self.export(self.record.scale)
 
     @property
     def noise_variance(self) -> float:
@@ -141,7 +164,7 @@ class Model:
             record.passes,
             len(real),
             float(real[0] / real[-1]) if len(real) else np.nan,
-            self._export(relative_errors(record.singular_values, record.errors)),
+            self.export(relative_errors(record.singular_values, record.errors)),
         )
 
     def transform(
@@ -153,7 +176,7 @@ class Model:
         somewhere other than where X lives. A tensor that needs gradients, or is being traced, goes
         through ordinary torch operations, here and in the next four methods.
         """
-        if type(X) is not np.ndarray and (apply := _tracer(X)) is not None:
+        if type(X) is not np.ndarray and (apply := tracer_of(X)) is not None:
             if out is not None:
                 raise ValueError("out cannot carry gradients or be traced. Use the result instead.")
             return apply("transform", self, X)
@@ -169,21 +192,23 @@ class Model:
 
     def hotelling_t2(self, X: Any) -> Any:
         """Each row's sum of squared whitened scores, (..., n) → (...)."""
+        self._require_known(noise=False)
         return self._rowwise("hotelling_t2", X)
 
     def log_likelihood(self, X: Any) -> Any:
         """Each row's log density under probabilistic PCA, (..., n) → (...)."""
+        self._require_known(noise=True)
         return self._rowwise("log_likelihood", X)
 
     def covariance(self) -> Any:
         """The (n, n) covariance under probabilistic PCA, in the units of X."""
         with self.home.active():
-            return self._export(likelihood.covariance(self.gaussian.record.on(self.home)))
+            return self.export(likelihood.covariance(self.gaussian.record.on(self.home)))
 
     def inverse_covariance(self) -> Any:
         """The inverse of `covariance`, with zero for directions that have no variance."""
         with self.home.active():
-            return self._export(likelihood.inverse_covariance(self.gaussian.record.on(self.home)))
+            return self.export(likelihood.inverse_covariance(self.gaussian.record.on(self.home)))
 
     def affine(self) -> tuple[Any, Any]:
         """(W, b) with transform(X) ≈ X @ W + b. That form loses digits to a large mean."""
@@ -191,7 +216,7 @@ class Model:
             record = self.record.on(self.home)
             weights = forward_weights(record, record.whiten)
             offset = -(record.mean_high + record.mean_low) @ weights
-            return self._export(weights), self._export(offset)
+            return self.export(weights), self.export(offset)
 
     def truncate(self, k: int) -> Model:
         """The model of the first k components alone."""
@@ -222,6 +247,10 @@ class Model:
         backend = backend_named(device)
         return type(self)(self.record, backend.library_for(self.library), backend.name, self.edited)
 
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` that centres, then projects, and returns its input's dtype."""
+        return LAYERS["torch"](self)
+
     def summary(self, limit: int | None = None) -> str:
         """The variance table, of the first `limit` components."""
         return variance_table(deviations(self.record), variance_ratios(self.record), limit)
@@ -243,6 +272,7 @@ class Model:
     @cached_property
     def gaussian(self) -> Model:
         """The same distribution with orthonormal components, which `likelihood` relies on."""
+        self._require_known(noise=True)
         record = likelihood.diagonalised(self.record) if self.edited else self.record
         return Model(record, self.library, self.device)
 
@@ -258,24 +288,28 @@ class Model:
         with self.home.active():
             return wrap(array, self.library)
 
+    def export(self, array: Array) -> Any:
+        return self.wrap(self.publish(array))
+
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self.record)
 
     def _rowwise(self, method: str, X: Any) -> Any:
-        if type(X) is not np.ndarray and (apply := _tracer(X)) is not None:
+        if type(X) is not np.ndarray and (apply := tracer_of(X)) is not None:
             return apply(method, self, X)
         model = self.gaussian if self.edited and method == "log_likelihood" else self
         return model._scorer.apply(method, X)
 
+    def _require_known(self, noise: bool) -> None:
+        if self.record.solver == IMPORTED:
+            importing.require_known(self.record, noise)
+
     def _with(self, **changes: Any) -> Model:
         return type(self)(self.record._replace(**changes), self.library, self.device, self.edited)
 
-    def _export(self, array: Array) -> Any:
-        return self.wrap(self.publish(array))
 
-
-def _tracer(X: Any) -> Callable[[str, Model, Any], Any] | None:
+def tracer_of(X: Any) -> Callable[[str, Model, Any], Any] | None:
     for is_recorded, apply in TRACERS:
         if is_recorded(X):
             return apply

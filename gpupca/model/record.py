@@ -19,6 +19,7 @@ from ..solvers.spectrum import Spectrum
 
 # A component is a cancellation if it is this much smaller than the columns that it is made of.
 _CANCELLATION = 8
+IMPORTED = "from_arrays"  # the `solver` of weights that were fitted elsewhere
 
 
 class Record(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from .files import replacing
-from .record import Record, deviations, variance_ratios
+from .record import IMPORTED, Record, deviations, variance_ratios
 
 VERSION = 1
 _FORMAT = "gpupca"
@@ -41,6 +41,7 @@ _LAYOUT = {
 _MOST_EXPANSION = 100
 # Far above rounding, since `tol` and a forced precision loosen the components too.
 _MOST_SKEW = 0.01
+_ROUNDING_SKEW = 1e-5  # about a hundred roundings of float32
 # What zipfile and NumPy raise on bytes that are not what they expect.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -66,7 +67,9 @@ def write_record(record: Record, path: str | os.PathLike[str], edited: bool) -> 
         try:
             _check_record(record)
         except ValueError as error:
-            raise ValueError(f"A model file cannot hold these edits: {error}. Pickle it.") from None
+            raise ValueError(
+                f"A model file cannot hold these edits or weights: {error}. Pickle it."
+            ) from None
     arrays = _to_arrays(record)
     # Given a name instead of a file, NumPy would append ".npz" to it.
     with replacing(path) as draft, draft.open("wb") as file:
@@ -89,8 +92,18 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             ) from None
 
 
+def is_like_a_fit(imported: Record) -> bool:
+    """Whether its components are orthonormal to rounding, and its σ are in order or unknown."""
+    is_sorted = not (np.diff(imported.singular_values) > 0).any()
+    return is_sorted and _is_orthonormal(imported.components, _ROUNDING_SKEW)
+
+
 def _check_record(record: Record) -> None:
     """Refuse what no fit could have given."""
+    if record.solver == IMPORTED:  # stand in for what it may not know
+        known = np.where(np.isnan(record.singular_values), 1.0, record.singular_values)
+        dropped = 0.0 if np.isnan(record.dropped) else record.dropped
+        record = record._replace(singular_values=known, dropped=dropped, n_samples=1)
     (k, n), sigma, errors = record.components.shape, record.singular_values, record.errors
     for name, (field, dtype, _) in _LAYOUT.items():
         if dtype not in (np.float64, np.int64):
@@ -109,7 +122,7 @@ def _check_record(record: Record) -> None:
             "singular_values is out of order": (np.diff(sigma) > errors[1:] + errors[:-1]).any(),
             "is_null misses a component with no variance": not sigma[~record.null].all(),
             "the mean is not finite": not np.isfinite(record.mean_high + record.mean_low).all(),
-            "components is not orthonormal": not _is_orthonormal(record.components),
+            "components is not orthonormal": not _is_orthonormal(record.components, _MOST_SKEW),
             "precision is unknown": record.precision not in ("int8", "float32", "float64"),
             "feature_names has repeats": names is not None and len(set(names)) < n,
         }
@@ -117,10 +130,10 @@ def _check_record(record: Record) -> None:
         raise ValueError(", and ".join(fault for fault, found in faults.items() if found))
 
 
-def _is_orthonormal(rows: Any) -> bool:
+def _is_orthonormal(rows: Any, most: float) -> bool:
     """Whether rows·rowsᵀ leaves a few vectors as they are, which takes O(k·n) and not O(k²·n)."""
     probes = np.cos(np.outer(np.arange(len(rows)), [0, 1, 2])).astype(rows.dtype)
-    return bool(np.abs(rows @ (rows.T @ probes) - probes).max() <= _MOST_SKEW)
+    return bool(np.abs(rows @ (rows.T @ probes) - probes).max() <= most)
 
 
 def _unpack(file: BinaryIO) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from .dask.collection import DaskInput
 from .dense import DenseInput, read_array
 from .frames import FrameInput
 from .inputs import Input, Reading, check_shape
-from .iterators import IteratorInput
+from .iterators import IteratorInput, is_list_of_batches
+from .padded import without_padding
 from .sparse_arrays import SparseInput
 
-# The first to recognise X opens it. Anything else is read as a dense array.
+# The first to recognise X opens it. Anything else is read as a dense array. Most kinds are
+# iterable, so `IteratorInput` comes last.
 KINDS: tuple[type[Input], ...] = (FrameInput, SparseInput, DaskInput, IteratorInput)
 
 
@@ -38,7 +40,19 @@ def open_input(
     allows what can be read only once.
     """
     reading = Reading(_open, device, progress, select, flatten)
-    return kind_of(X)(X, reading) if consume else _open(X, reading)
+    if not consume:
+        return _open(X, reading)
+    return (IteratorInput if is_list_of_batches(X) else kind_of(X))(X, reading)
+
+
+def open_batch(
+    X: Any, sample_weight: Any, device: str | None, select: Sequence[str] | None
+) -> tuple[Input, Any]:
+    """A matrix or a dense (..., n) array as rows, and the weights of those rows."""
+    reading = Reading(_open, device, None, select, False)
+    if getattr(X, "ndim", 2) > 2 and kind_of(X) is DenseInput:
+        return without_padding(X, sample_weight, reading)
+    return _open(X, reading), sample_weight
 
 
 def with_shape(X: Any) -> Any:
@@ -57,5 +71,7 @@ def _open(X: Any, reading: Reading) -> Input:
 
 def _rereadable_kind(X: object) -> type[Input]:
     if not (kind := kind_of(X)).is_rereadable:
-        raise TypeError("Only fit takes an iterator. Loop over it, and pass each batch in turn.")
+        raise TypeError(
+            "Only fit takes an iterator or loader. Loop over it, and pass each batch in turn."
+        )
     return kind

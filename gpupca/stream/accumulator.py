@@ -1,19 +1,23 @@
 """Exact PCA of rows that arrive in batches and are seen once."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
 from ..backends import CPU, backend_named
-from ..backends.base import FLOAT32, FLOAT64, result_dtype
+from ..backends.base import FLOAT32, FLOAT64, Vector, result_dtype
+from ..backends.libraries import uncompiled
+from ..backends.ranks import all_reduced
 from ..matrix.columns import Columns, check_range
 from ..matrix.weights import Weights, check_freedom
 from ..model import migrations
 from ..model.model import Model, fitted
 from ..model.record import Origin
-from ..options import Options, read_options
+from ..options import Count, Options, Precision, Whiten, read_options
 from ..solvers.spectrum import Request, Spectrum
-from ..sources.opening import open_input
+from ..sources.inputs import Input
+from ..sources.opening import open_batch
 from . import solving
 from .resuming import Dropped, resumed
 from .state import Stream
@@ -40,7 +44,7 @@ class Accumulator:
 
     __module__ = "gpupca"  # the name that pickles hold
 
-    def __init__(self, *, device: str | None = None, precision: str = "auto") -> None:
+    def __init__(self, *, device: str | None = None, precision: Precision = "auto") -> None:
         self._stream = checked_stream(read_options(precision=precision), device)
         backend_named(device)  # refuses one that is not there
 
@@ -67,13 +71,14 @@ class Accumulator:
         return None if self._stream.names is None else list(self._stream.names)
 
     def update(self, batch: Any, sample_weight: Any = None) -> Self:
-        """Add a (rows, n) batch of any length, and return this accumulator.
+        """Add a (rows, n) or (..., n) batch of any length, and return this accumulator.
 
         The batch may be any matrix that `gpupca.fit` takes, and may be overwritten afterwards.
-        DataFrames are matched by name to the first one. `sample_weight` is (rows,).
+        DataFrames are matched by name to the first one. `sample_weight` is (rows,) or (...), such
+        as an attention mask. With three dimensions or more, a position of weight zero is padding:
+        it may hold NaN, and is not counted. Under torch.compile this breaks the graph.
         """
-        given = open_input(batch, self._stream.device, select=self._stream.names)
-        self._stream = given.fold(self._stream, sample_weight, kept=True)
+        self._stream = uncompiled(_updated)(self._stream, batch, sample_weight)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -85,6 +90,28 @@ class Accumulator:
         self._stream = self._stream.join(other._stream)
         return self
 
+    def all_reduce(self, group: Any = None) -> Self:
+        """Give every rank of a `torch.distributed` group the rows of them all, to the same bits.
+
+        Every rank must call it, even one with no rows. Calling it again counts those rows again.
+        """
+        # A copy is made as a pickle is, so the rank that merged holds just what the others do.
+        total = copy(all_reduced(copy(self), Accumulator.merge, group))
+        self._stream = total._stream.placed_like(self._stream)
+        return self
+
+    @classmethod
+    def of(cls, given: Input) -> Self:
+        """With the rows of any open input. It is how `IncrementalPCA.fit` starts."""
+        made = cls()
+        made._stream = given.fold(made._stream, None, kept=False).collapsed()
+        return made
+
+    def variances(self) -> Vector:
+        """Each column's, over the total weight, for `IncrementalPCA.var_`."""
+        summary = self._stream.summary()
+        return summary.scatter / summary.weight
+
     def follow(self, model: Model, dropped: Dropped, ddof: float, scaled: bool) -> Self:
         """Add the rows behind a fit. It is how `PCA.partial_fit` goes on from `PCA.fit`."""
         self._stream = resumed(self._stream, model.record.on(CPU), dropped, ddof, scaled)
@@ -92,11 +119,11 @@ class Accumulator:
 
     def fit(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Count = None,
         *,
         center: bool = True,
         scale: bool = False,
-        whiten: bool | str = False,
+        whiten: Whiten = False,
         ddof: float = 1,
         tol: float | None = None,
         random_state: Any = None,
@@ -110,6 +137,11 @@ class Accumulator:
             n_components, center, scale, whiten, ddof, tol=tol, random_state=random_state
         )
         return fitted(*solve_stream(self._stream, options), options)
+
+
+def _updated(stream: Stream, batch: Any, sample_weight: Any) -> Stream:
+    given, weights = open_batch(batch, sample_weight, stream.device, stream.names)
+    return given.fold(stream, weights, kept=True)
 
 
 def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin]:

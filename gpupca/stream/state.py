@@ -86,6 +86,13 @@ class Stream(NamedTuple):
             parts.append(self.buffer.summary(self._accuracy()))
         return self._merge(*parts) if parts else Summary.weightless(0, self.columns or 0)
 
+    def placed_like(self, other: Self) -> Self:
+        """With the devices and library of `other`, as far as it knows them."""
+        layout = self.layout
+        if layout and other.layout:
+            layout = other.layout._replace(stored=layout.stored, coarsest=layout.coarsest)
+        return self._replace(device=other.device, layout=layout)
+
     def without_rows(self) -> Self:
         return self._replace(rows=0, blocks=0, tiers=(None,) * _TIERS, buffer=None)
 

@@ -82,25 +82,31 @@ def test_feature_name_and_output_checks(check, library, whiten):
     getattr(estimator_checks, check)("PCA", PCA(whiten=whiten))
 
 
-def test_scikit_learns_own_pca_tests(tmp_path):
+def test_scikit_learns_own_tests(tmp_path):
     """sklearn_suite.py lists each that must fail, with the reason."""
+    files = "test_pca", "test_incremental_pca", "test_truncated_svd"
     command = "-m pytest -q -p sklearn_suite -p no:cacheprovider --tb=short --pyargs"
     path = os.pathsep.join([str(TESTS), str(TESTS.parent), os.environ.get("PYTHONPATH", "")])
     run = subprocess.run(
-        [sys.executable, *command.split(), "sklearn.decomposition.tests.test_pca"],
+        [
+            sys.executable,
+            *command.split(),
+            *(f"sklearn.decomposition.tests.{name}" for name in files),
+        ],
         env=os.environ | {"PYTHONPATH": path, "SCIPY_ARRAY_API": "1"},
         cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    assert int(re.findall(r"(\d+) passed", run.stdout)[-1]) > 130
+    assert int(re.findall(r"(\d+) passed", run.stdout)[-1]) > 190
 
 
-def test_the_parameters_are_those_of_fit():
+def test_the_parameters_are_those_of_fit_and_scikit_learn():
     options = dict(inspect.signature(gpupca.fit).parameters)
     del options["X"], options["sample_weight"]
-    assert PCA().get_params() == {name: option.default for name, option in options.items()}
+    theirs = sklearn.decomposition.PCA().get_params()
+    assert PCA().get_params() == theirs | {name: option.default for name, option in options.items()}
 
 
 @pytest.mark.parametrize("k", [2, 5, 0.9, "mle"])

@@ -33,7 +33,7 @@ def again(value):
 
     class Strict(pickle.Unpickler):
         def find_class(self, module, name):
-            is_public = module == "gpupca" and name in ("Model", "PCA", "Accumulator")
+            is_public = module == "gpupca" and name in dir(gpupca)
             assert is_public or module.split(".")[0] == "numpy", (module, name)
             return super().find_class(module, name)
 
@@ -160,6 +160,18 @@ def test_new_pickles_are_public_and_plain(xp):
     for model in again(pca).model_, again(pca.model_):
         assert_array_equal(to_host(model.transform(rows)), expected[0])
         assert_array_equal(to_host(model.log_likelihood(rows)), expected[1])
+
+
+@pytest.mark.parametrize("name", ["IncrementalPCA", "TruncatedSVD"])
+def test_the_other_estimators_pickle_likewise(xp, name):
+    fitted = getattr(gpupca, name)(3).fit(xp.asarray(X))
+    copy, state = again(fitted), fitted.__getstate__()
+    assert_array_equal(copy.transform(X), fitted.transform(X))
+    assert_array_equal(to_host(copy.explained_variance_), to_host(fitted.explained_variance_))
+    if name == "IncrementalPCA":
+        assert_fits(copy.partial_fit(MORE).model_, np.vstack([X, MORE]))
+    with pytest.raises(ValueError, match=f"{name} in state version 2"):
+        copy.__setstate__(state | {"state_version": state["state_version"] + 1})
 
 
 @pytest.mark.parametrize("name", ["model", "pca", "accumulator_empty"])
