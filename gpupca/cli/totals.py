@@ -19,7 +19,7 @@ _TOTAL = (
     r"|итого|всего|합 ?계|총 ?계|소 ?계|계|合計|合计|总计|總計"
 )
 # These are also the names of categories, so they count only where no other row has them.
-_AVERAGE = r"mean|average|avg|median|overall|평균|전체|平均"
+_AVERAGE = r"mean|average|avg|median|std|stdev|all|overall|평균|전체|平均"
 _SUMMARY = rf"(?i)^\s*({_TOTAL}|{_AVERAGE})[.:]?\s*$"
 _FEWEST_TERMS = 4  # with fewer values in a column, one is the sum of the rest by chance
 _ROUNDING = 2e-4  # published totals are rounded

@@ -59,6 +59,14 @@ def test_default_output_of_other_programs(fits, writer, X):
     assert fit["explained_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[::-1])
 
 
+def test_two_levels_of_repeated_names_over_a_named_index(fits):
+    columns = pd.MultiIndex.from_product([["x", "y"], ["p", "q"]])
+    wide = np.hstack([X, COUNTS[:, :1]])
+    pd.DataFrame(wide, columns=columns).rename_axis("id").to_csv("t.csv")
+    (fit,) = fits("t.csv")
+    assert fit["explained_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(wide.T))[::-1])
+
+
 def test_polish_names_point_to_the_encoding(run, refused):
     Path("t.csv").write_text(FIVE.replace("x,y", "długość,wysokość"), "cp1250")
     assert "--encoding" in run("fit", "t.csv")

@@ -74,6 +74,8 @@ def test_a_certain_total_is_left_out_and_can_be_kept(run, fits, text, row):
     [
         ("Total,14,.2,.48\n", "7"),
         ("Mean,3,.2,.48\n", "7"),
+        ("All,3,.2,.48\n", "7"),
+        ("mean,3,.2,.48\nstd,1.6,.1,.2\n", "7,8"),
         (",15,1,2.4\n", "7"),
         ("Total,15,1,2.4\nAverage,3,.2,.48\n", "7,8"),
     ],

@@ -31,39 +31,40 @@ class Blocks:
 
     def first_lines(self, count: int, titles: int) -> list[str]:
         """The `titles` and so many more lines, or as few as five if they are very long."""
-        with self._decoded() as file:
+        with self._open(self.encoding) as file:
             lines = [*islice(file, titles + 5), *file.readlines(1 << 20)][: titles + count]
         return [line.removeprefix("\ufeff") for line in lines]
 
     def after(self, n_lines: int) -> Iterator[tuple[bytes, float]]:
         """Each block, with the share of the file read so far."""
-        with self._decoded() as file:
+        # Decoding CP949 costs as much as parsing it, and a block of plain digits does not need it.
+        late = self.encoding == "cp949"
+        with self._open("latin-1" if late else self.encoding) as file:
             list(islice(file, n_lines))
-            while block := (file.read(BLOCK_BYTES) + file.readline()).encode():
-                parts, in_cell = [block], b'"' in block and block.count(b'"') % 2
+            while block := file.read(BLOCK_BYTES) + file.readline():
+                parts, in_cell = [block], '"' in block and block.count('"') % 2
                 while in_cell and len(parts) < _MOST_LINES_IN_A_CELL:
-                    parts.append(file.readline().encode())
-                    in_cell ^= parts[-1].count(b'"') % 2
-                share = self._source.tell() / self._source.size()
-                yield b"".join(parts).removeprefix(codecs.BOM_UTF8), share
+                    parts.append(file.readline())
+                    in_cell ^= parts[-1].count('"') % 2
+                if not (block := "".join(parts)).isascii() and late:
+                    block = block.encode("latin-1").decode("cp949")
+                yield block.removeprefix("\ufeff").encode(), self._raw.tell() / self._raw.size()
 
     def _sample(self) -> bytes:
         """The first words that are not ASCII, once each: digits and repeats mislead a detector."""
-        with self._bytes() as stream:
-            parts = iter(lambda: stream.read(BLOCK_BYTES // 8), b"")
+        with self._open("latin-1") as file:
+            parts = iter(lambda: file.read(BLOCK_BYTES // 8).encode("latin-1"), b"")
             part = next((part for part in parts if not part.isascii() or 0 in part), b"")
         words = dict.fromkeys(re.findall(rb"[A-Za-z\x80-\xff]+", part))
         return part if 0 in part else b" ".join(word for word in words if not word.isascii())
 
-    def _bytes(self) -> pa.NativeFile:
-        path, text = self._path, self._text
-        self._source = pa.OSFile(bytes(path)) if text is None else pa.BufferReader(text.encode())
-        return pa.input_stream(self._source, _COMPRESSION.get(path.suffix.lower()))
-
     @contextlib.contextmanager
-    def _decoded(self) -> Iterator[io.TextIOWrapper]:
+    def _open(self, encoding: str) -> Iterator[io.TextIOWrapper]:
+        path, text = self._path, self._text
+        self._raw = pa.OSFile(bytes(path)) if text is None else pa.BufferReader(text.encode())
+        stream = pa.input_stream(self._raw, _COMPRESSION.get(path.suffix.lower()))
         try:
-            with io.TextIOWrapper(self._bytes(), self.encoding, newline="") as file:
+            with io.TextIOWrapper(stream, encoding, newline="") as file:
                 yield file
         except UnicodeError:
-            raise ValueError(f"{self._path} is not {self.encoding}: set --encoding") from None
+            raise ValueError(f"{path} is not {self.encoding} text: set --encoding") from None

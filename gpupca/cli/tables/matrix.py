@@ -16,8 +16,6 @@ from gpupca.cli.tables.table import BATCH_CELLS, Batch, Dialect, Table
 class MatrixTable(Table):
     """A matrix of features. If its rows have names, those are one more column, `sample`."""
 
-    matrix: np.ndarray
-
     def __init__(
         self, path: Path, dialect: Dialect, X: np.ndarray, names: Names = (), rows: Names = ()
     ) -> None:
@@ -25,7 +23,8 @@ class MatrixTable(Table):
             raise ValueError(f"{path} holds {X.dtype} of shape {X.shape}, not a matrix of numbers")
         header = names or [f"x{i}" for i in range(X.shape[1])]
         super().__init__(path, [*header, "sample"] if rows else header, dialect)
-        self.matrix, self.has_names, self._row_names = X, bool(names), np.array(rows)
+        self.matrix: np.ndarray = X
+        self.has_names, self._row_names = bool(names), np.array(rows)
         self._position = {name: i for i, name in enumerate(self.names[: len(header)])}
         self.census.numbers.update(self._position.keys())
         self.labelling = dict.fromkeys(self.names[len(header) :], "row labels")

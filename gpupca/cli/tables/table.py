@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +35,7 @@ class Batch:
     values: np.ndarray  # rows × features, with NaN for gaps
     labels: dict[str, pa.ChunkedArray]
     rows: np.ndarray  # each row's number in the file, from 1
-    cell: Callable[[int, str], Any] | None = None  # as the file has it, by position and column
+    cell: Callable[[int, str], object] | None = None  # as the file has it, by position and column
 
 
 class Table(ABC):

@@ -45,11 +45,12 @@ def write_text(file: BinaryIO, batches: Iterator[Batch], names: Names, between: 
         labels = [_joined(_quoted(cells), len(batch.rows), between)] if batch.labels else []
         scores = (column.cast(pa.string()) for column in _scores(batch))
         lines = pc.binary_join_element_wise(*labels, *scores, between, null_handling="replace")
-        text = _joined(lines, 1, "\n")[0].as_py()
+        text = _joined(lines, 1, "\n")[0].as_buffer()
         if index == 0:
-            text = f"{between.join(_quoted(pa.array(_header(batch, names))).to_pylist())}\n{text}"
-        # Without the byte-order mark, Excel reads the local code page.
-        file.write(f"{text}\n".encode("utf-8" if index or text.isascii() else "utf-8-sig"))
+            header = between.join(_quoted(pa.array(_header(batch, names))).to_pylist()) + "\n"
+            is_plain = header.isascii() and text.to_pybytes().isascii()
+            file.write(header.encode("utf-8" if is_plain else "utf-8-sig"))  # Excel needs the mark
+        file.writelines([text, b"\n"])
 
 
 def _joined(cells: pa.Array, n_rows: int, between: str) -> pa.Array:
