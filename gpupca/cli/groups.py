@@ -26,7 +26,8 @@ def split(
     check_count(len(encoded.dictionary), group_by)
     keys = [_key(cell, na) for cell in encoded.dictionary.to_pylist()]
     number = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-    codes = np.array([number[key] for key in keys], np.int16)[encoded.indices.to_numpy()]
+    indices: np.ndarray = np.from_dlpack(encoded.indices)
+    codes = np.array([number[key] for key in keys], np.int16)[indices]
     order = np.argsort(codes, kind="stable")
     yield from zip(number, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=True)
 

@@ -44,18 +44,19 @@ class Totals:
         filled = (values > 0) | (values < 0)  # neither zero nor a gap
         with np.errstate(over="ignore", invalid="ignore"):
             self._sums += values.sum(axis=0, dtype=np.float64, where=filled)
-        self._terms += filled.sum(axis=0)
-        places = np.flatnonzero(has_numbers := filled.any(axis=1))
+        self._terms += np.count_nonzero(filled, axis=0)
+        places = np.flatnonzero(filled.any(axis=1))
         for i in np.union1d(places[:2], places[-2:]):
             label = next(filter(is_text, (cells[i].as_py() for cells in texts.values())), "")
             self._ends.append((int(batch.rows[i]), values[i].copy(), label))
         del self._ends[2:-2]
         for name in texts.keys() - {group_by}:  # a group of totals is fitted apart
-            matches = pc.match_substring_regex(texts[name], _SUMMARY).to_numpy(False) & has_numbers
-            uses = Counter(words := texts[name].filter(matches).to_pylist())
-            common = {w for w in uses if uses[w] > 1 and re.match(_AVERAGE, w.strip(), re.I)}
-            named = zip(batch.rows[matches].tolist(), words, strict=True)
-            self._named |= {row: word for row, word in named if word not in common}
+            words = (cells := texts[name]).unique()  # far fewer than the rows, as a rule
+            words = words.filter(pc.match_substring_regex(words, _SUMMARY))
+            found = pc.indices_nonzero(pc.is_in(cells, words)).to_pylist() if len(words) else ()
+            named = {int(batch.rows[i]): cells[i].as_py() for i in found if filled[i].any()}
+            uses = Counter(w for w in named.values() if re.match(_AVERAGE, w.strip(), re.I))
+            self._named |= {row: word for row, word in named.items() if uses[word] < 2}
 
     def row(self) -> int | None:
         """The row that is surely the total of the others. One that only may be is an error."""

@@ -35,9 +35,9 @@ class Census:
     def update(self, name: str, column: pa.ChunkedArray) -> None:
         if column.type in TEXT:
             # Blanks go first, so that a sparse column's few values are seen.
-            filled = (cells := as_text(column)).filter(pc.not_equal(cells, ""))
+            filled = as_text(column.filter(pc.binary_length(column).cast(pa.bool_())))
             step = max(len(filled) // _CELLS_PER_BATCH, 1)
-            self.count(name, filled[::step].to_pylist(), step)
+            self.count(name, (filled[i].as_py() for i in range(0, len(filled), step)), step)
         elif holds_numbers(column.type) and column.type != pa.bool_():
             self.numbers[name] += len(column) - column.null_count
         elif not pa.types.is_null(column.type):

@@ -61,10 +61,10 @@ def find_header(rows: Sequence[Row]) -> int:
     # Where spaces separate, a title may have more words than the table has columns.
     most = max(map(len, rows[first:])) + 1
     merits = [(n * (n <= most), not count_numbers(rows[i])) for i, n in enumerate(variety[:first])]
-    header = merits.index(max(merits)) if merits else first
+    names = picked[header := merits.index(max(merits)) if merits else first]
     # R leaves out the cell above the row names, so the names may fall one short.
-    named = sum(map(bool, picked[header])) >= len(numeric) // 2 and any(map(is_text, rows[header]))
-    is_full = len(rows[header]) == len(row) and all(map(is_text, picked[header][1:] or picked[header]))
+    named = sum(map(bool, names)) >= len(numeric) // 2 and any(map(is_text, rows[header]))
+    is_full = len(rows[header]) == len(row) and all(map(is_text, names[1:] or names))
     if header < first and named and (is_full or 2 * variety[header] > max(variety[first:])):
         if cells[1:] and others and all(map(_YEAR, cells)) and not any(map(_YEAR, others[0])):
             raise ValueError(_DOUBT(first + 1, ", ".join(cells[:3]), f"{header + 1} if it is data"))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +76,7 @@ def _embedding_length(column: pa.ChunkedArray) -> int:
     return int(length) if regular and length > 1 else 0
 
 
-def _open_folder(path: Path) -> tuple[Any, set[str]]:
+def _open_folder(path: Path) -> tuple["pa.dataset.Dataset", set[str]]:
     """The folder's files as one dataset, and the columns that come from names like year=2020."""
     import pyarrow.dataset as ds
 
