@@ -89,6 +89,7 @@ def _fit_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Mod
     source, names = given.source, given.names
     rows, stored = source.shape[0], source.dtype
     weights = read_weights(sample_weight, rows, source.home)
+    source.keep_long_vectors()
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
     request = Request.of(options, matrix.shape, weights, matrix.dtype)
     with source.backend.active():

@@ -1,6 +1,8 @@
 """The matrix that PCA decomposes: A = diag(√weight)·(X − mean)·diag(1/scale)."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from .weights import Weights, check_freedom
 
 # Removing the last of the mean may leave as little as one part in this many of a column's squares.
 MOST_CANCELLATION = 16
+_DERIVED = "unit", "norm", "_recentred", "_has_small_mean"  # from the columns, and kept with them
 
 
 class CentredMatrix:
@@ -37,8 +40,8 @@ class CentredMatrix:
         self._center, self._scale, self._names = center, scale, names
         self._freedom = weights.total - ddof
         self._columns: Columns | None = None
-        self._rounded: Columns | None = None
         self._epsilon = EPS[FLOAT64]  # of the pass that found the columns
+        self._checked = {FLOAT64}  # the precisions that are known to have room for their squares
 
     @property
     def columns(self) -> Columns:
@@ -65,7 +68,7 @@ class CentredMatrix:
         probed = probed or precision != FLOAT64
         if basis is None:
             return self._plain_gram(arithmetic, probed)
-        columns = self._recentred()
+        columns = self._recentred
         basis = self._over_scale(basis)
         offset = host(backend_of(basis).asarray(columns.remainder) @ basis)
         self.passes += 1
@@ -78,13 +81,14 @@ class CentredMatrix:
         self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
     ) -> Gram:
         """AAᵀ, or the Gram of Aᵀ·basis."""
-        precision, scale, roots = arithmetic.precision, self.columns.scale, self.weights.roots
+        self.survey(precision := arithmetic.precision)
+        scale, roots = self.columns.scale, self.weights.roots
         shift = self._shift(precision)._replace(column_scale=None if scale is None else 1 / scale)
         if basis is not None:
             basis = self._centre(basis)
             sizes = np.ones(basis.shape[1])
         else:
-            sizes = self.columns.unit() * (np.ones(self.shape[0]) if roots is None else host(roots))
+            sizes = self.unit * (np.ones(self.shape[0]) if roots is None else host(roots))
         probes = sized_probes(sizes, precision) if probed or precision != FLOAT64 else None
         turn = None if basis is None else Rotation(basis)
         sums = self.source.gram(shift, arithmetic, 1, turn, probes)
@@ -96,7 +100,7 @@ class CentredMatrix:
 
     def gram_times(self, block: Array, precision: DType = FLOAT64, axis: int = 0) -> Array:
         """Aᵀ(A·block), or A(Aᵀ·block) if `axis` is 1, in one pass. It is float64 on the backend."""
-        columns, block = self._recentred(), self.backend.asarray(block)
+        columns, block = self._recentred, self.backend.asarray(block)
         shift = self._shift(precision, optional_pivot=precision != FLOAT64)
         if axis:
             shift = shift._replace(
@@ -111,8 +115,8 @@ class CentredMatrix:
 
     def residual_norm(self, basis: Array, axis: int) -> float:
         """The norm of A outside orthonormal right vectors, or left ones if `axis` is 1."""
-        columns, unit = self._recentred(), self.columns.unit()
-        factors = np.full(self.shape[1], 1 / unit)
+        columns, unit = self._recentred, self.unit
+        factors = self.source.column_home.xp.full(self.shape[1], 1 / unit)
         if columns.scale is not None:
             factors /= columns.scale
         shift = self._shift(FLOAT64)._replace(column_scale=factors)
@@ -126,7 +130,7 @@ class CentredMatrix:
 
     def materialise(self, precision: DType, order: str = "C") -> Array:
         """All of A, as a new array."""
-        backend, columns = self.backend, self._recentred()
+        backend, columns = self.backend, self._recentred
         remainder = backend.asarray(columns.remainder, precision)
         shift = self._shift(precision)._replace(row_scale=None)
         out = backend.xp.empty(self.shape, precision, order=order)
@@ -155,7 +159,7 @@ class CentredMatrix:
         )
         return self._over_scale(lines).T
 
-    def sample(self, count: int) -> Vector:
+    def sample(self, count: int) -> Array:
         """About `count` rows, centred on their own mean and weighted, on the host."""
         rows, weights = sample_rows(self.source, self.weights, count)
         if self._center:
@@ -169,7 +173,7 @@ class CentredMatrix:
             self._glance = glance(self.source, self.weights, self._center)
             pivot, self._varies = self._glance.pivot, self._glance.spread > 0
         else:
-            pivot = self._recentred().pivot
+            pivot = self._recentred.pivot
         for _ in range(2):
             self.passes += 1
             sums = read(Shift(pivot if self._center else None, self.weights.roots))
@@ -178,35 +182,50 @@ class CentredMatrix:
             remainder = sums.sums * (self._center / self.weights.total)
             scatter = centred_squares(sums.squares, sums.sums, remainder)
             self._columns = Columns.of(pivot, remainder, scatter, self._freedom, self._scale)
-            self._rounded, self._epsilon = None, EPS[precision]
+            self._epsilon, self._checked = EPS[precision], {precision, FLOAT64}
+            for name in _DERIVED:
+                self.__dict__.pop(name, None)
             if (sums.squares / MOST_CANCELLATION <= scatter).all():
                 break
-            pivot = self._recentred().pivot
+            pivot = self._recentred.pivot
         return sums
 
+    @cached_property
+    def unit(self) -> float:
+        return self.columns.unit()
+
+    @cached_property
+    def norm(self) -> float:
+        """That of all of A, over `unit`."""
+        return math.sqrt((self.columns.squares() / self.unit / self.unit).sum())
+
+    @cached_property
     def _recentred(self) -> Columns:
         """The columns, with the pivot as near to the mean as the data's dtype allows."""
-        if self._rounded is None:
-            self._rounded = self.columns.rounded(self.dtype)
-        return self._rounded
+        return self.columns.rounded(self.dtype)
+
+    @cached_property
+    def _has_small_mean(self) -> bool:
+        """Within three deviations it costs a product two bits, and BLAS can read X in place."""
+        columns = self._recentred
+        return bool((columns.pivot**2 * (self.weights.total / 9) <= columns.scatter).all())
 
     def _check(self, squares: Vector, precision: DType) -> None:
         try:
             check_range(squares, self._varies, self.shape[0], precision, self._scale)
         except RangeError:
-            if not np.isfinite(squares).all():
+            if not squares.max() < np.inf:
                 self.source.require_finite(self._names)
             raise
 
     def _shift(self, precision: DType, optional_pivot: bool = False) -> Shift:
         """The shift for one more pass over columns that are already known."""
-        columns = self._recentred()
-        if precision != FLOAT64:
+        columns = self._recentred
+        if precision not in self._checked:
             self._check(columns.scatter, precision)
+            self._checked.add(precision)
         self.passes += 1
-        # A mean within three deviations costs a product two bits, and BLAS can read X in place.
-        offsets = columns.pivot**2 * self.weights.total
-        small = optional_pivot and (offsets / 9 <= columns.scatter).all()
+        small = optional_pivot and self._has_small_mean
         return Shift(columns.pivot if self._center and not small else None, self.weights.roots)
 
     def _centre(self, block: Array) -> Array:

@@ -1,12 +1,13 @@
 """Each column's mean and spread, and the checks that they make possible."""
 
+import math
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends.base import EPS, FLOAT32, FLOAT64, DType, Vector, stored_epsilon
+from ..backends import backend_of
+from ..backends.base import EPS, FLOAT32, FLOAT64, Array, DType, stored_epsilon
 
 # Mean squares between these leave room to form and sum products in each precision.
 _RANGE = {FLOAT32: (1e-26, 1e26), FLOAT64: (1e-304, 1e304)}
@@ -19,33 +20,34 @@ class RangeError(ValueError):
 class Columns(NamedTuple):
     """The mean is pivot + remainder: rounded to one number, a large mean would spoil the scores."""
 
-    pivot: Vector
-    remainder: Vector
-    scatter: Vector  # the weighted sum of squared deviations from the mean
-    scale: Vector | None  # what each column is divided by
+    pivot: Array
+    remainder: Array
+    scatter: Array  # the weighted sum of squared deviations from the mean
+    scale: Array | None  # what each column is divided by
 
     @classmethod
     def of(
-        cls, pivot: Vector, remainder: Vector, scatter: Vector, freedom: float, scaled: bool
+        cls, pivot: Array, remainder: Array, scatter: Array, freedom: float, scaled: bool
     ) -> Self:
         """`freedom` is the total weight less ddof. A constant column keeps scale 1."""
         if not scaled:
             return cls(pivot, remainder, scatter, None)
-        deviation = np.sqrt(scatter) / np.sqrt(freedom)
-        return cls(pivot, remainder, scatter, np.where(scatter > 0, deviation, 1.0))
+        xp = backend_of(scatter).xp
+        deviation = xp.sqrt(scatter) / math.sqrt(freedom)
+        return cls(pivot, remainder, scatter, xp.where(scatter > 0, deviation, 1.0))
 
-    def squares(self) -> Vector:
+    def squares(self) -> Array:
         """The squared norm of each centred, scaled column."""
         return self.scatter if self.scale is None else self.scatter / self.scale / self.scale
 
     def unit(self) -> float:
         """The largest column's norm. Dividing by it keeps squares in range."""
-        return float(np.sqrt(self.squares().max())) or 1.0
+        return math.sqrt(self.squares().max()) or 1.0
 
-    def storage_noise(self, stored: DType, weight: float) -> Vector:
+    def storage_noise(self, stored: DType, weight: float) -> Array:
         """The norm of each column's rounding, when its rows weigh this much in all."""
-        norms: Vector = np.hypot(np.sqrt(self.scatter), self.pivot * weight**0.5)
-        return grain(stored) * norms
+        xp = backend_of(self.scatter).xp
+        return grain(stored) * xp.hypot(xp.sqrt(self.scatter), self.pivot * weight**0.5)
 
     def rounded(self, dtype: DType) -> Self:
         """The same mean, with the nearest pivot that `dtype` can hold."""
@@ -62,22 +64,21 @@ def grain(stored: DType) -> float:
     return stored_epsilon(stored) * (0.35 if stored.itemsize == 2 else 2.0)
 
 
-def centred_squares(squares: Vector, sums: Vector, remainder: Vector) -> Vector:
+def centred_squares(squares: Array, sums: Array, remainder: Array) -> Array:
     """The scatter about the mean. What is left of a constant column is only rounding."""
     scatter = squares - sums * remainder
-    scatter[scatter <= 8 * EPS[FLOAT64] * squares] = 0.0
-    return scatter
+    return backend_of(scatter).xp.where(scatter <= 8 * EPS[FLOAT64] * squares, 0.0, scatter)
 
 
-def check_range(
-    squares: Vector, varies: NDArray[Any], rows: int, precision: DType, scaled: bool
-) -> None:
+def check_range(squares: Array, varies: Array, rows: int, precision: DType, scaled: bool) -> None:
     """Refuse sums of squares that overflowed, or underflowed where it matters."""
     low, high = _RANGE[precision]
     largest = float(squares.max())
     # Unscaled, a column that is tiny beside the largest falls under the contract's floor.
-    smallest = float(squares.min(where=varies, initial=np.inf)) if scaled else largest
-    if not largest / rows <= high or not float(squares.sum()) < np.inf:
+    smallest = largest
+    if scaled:
+        smallest = float(backend_of(squares).xp.where(varies, squares, np.inf).min())
+    if not largest / rows <= high or (largest * len(squares) == np.inf and squares.sum() == np.inf):
         size = "large"
     elif smallest / rows < low and varies.any():
         size = "small"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.algebra import host
-from ..backends.base import FLOAT64, Vector, result_dtype
+from ..backends.base import FLOAT64, Array, Vector, result_dtype
 from ..sources.base import Source
 from .weights import Weights
 
@@ -16,19 +16,19 @@ FEW_ROWS = 256  # too few for rounding to pile up
 _MOST_COLUMNS = 2**15  # beyond which no Gram of the columns is formed
 
 
-def sample_rows(source: Source, weights: Weights, count: int) -> tuple[Vector, Vector | None]:
+def sample_rows(source: Source, weights: Weights, count: int) -> tuple[Array, Vector | None]:
     """Up to `count` rows and their weights. The first is the heaviest row of all."""
     rows = source.shape[0]
     if count >= rows and weights.roots is None:
-        return source.rows(np.arange(rows)), None
+        return source.rows_at_column_home(np.arange(rows)), None
     indices = _spread(min(count, rows), rows)
     if weights.roots is None:
-        return source.rows(indices), None
+        return source.rows_at_column_home(indices), None
     indices = np.append(weights.heaviest, indices[1:])
     with source.home.active():
         roots = host(weights.roots[source.home.asarray(indices)])
     kept = roots > 0
-    return source.rows(indices[kept]), (roots[kept] / roots[0]) ** 2
+    return source.rows_at_column_home(indices[kept]), (roots[kept] / roots[0]) ** 2
 
 
 @lru_cache(maxsize=16)
@@ -40,9 +40,9 @@ def _spread(count: int, rows: int) -> NDArray[np.int64]:
 class Glance(NamedTuple):
     """What a few rows suggest about each column."""
 
-    pivot: Vector  # near its mean, and exactly a constant column's
-    spread: Vector  # its mean distance from one of the rows: zero unless it was seen to vary
-    rows: Vector
+    pivot: Array  # near its mean, and exactly a constant column's
+    spread: Array  # its mean distance from one of the rows: zero unless it was seen to vary
+    rows: Array
 
     def sizes(self) -> Vector:
         """About each column's spread. One that is seldom seen to differ is given a typical one."""
@@ -53,22 +53,24 @@ class Glance(NamedTuple):
 
 
 def glance(source: Source, weights: Weights, center: bool) -> Glance:
-    rows, columns = source.shape
+    (rows, columns), home = source.shape, source.column_home
+    xp = home.xp
     count = min(max(2**16 // columns, 16 if rows >= columns else 2), 64)
     sample, row_weights = sample_rows(source, weights, count)
     if not center:
-        return Glance(np.zeros(columns), np.abs(sample).mean(axis=0), sample)
+        return Glance(xp.zeros(columns), xp.abs(sample).mean(axis=0), sample)
     anchor = sample[0]
     offsets = sample - anchor
     count = len(sample)
     shares = np.full(count, 1 / count) if row_weights is None else row_weights / row_weights.sum()
+    shares = home.asarray(shares)
     pivot = anchor + shares @ offsets
-    spread = shares @ np.abs(offsets, out=offsets)
+    spread = shares @ xp.abs(offsets, out=offsets)
     if source.costs.keeps_zeros:  # zero is near enough for a column that is mostly zero
         pivot[shares @ (sample != 0) <= 0.5] = 0.0
     if rows > FEW_ROWS and columns <= _MOST_COLUMNS:
         # A pivot of few bits leaves counts and indicators few bits too, so they multiply exactly.
-        step = np.ldexp(0.0625, np.frexp(spread)[1])
-        coarse = np.rint(pivot / step) * step
-        pivot = np.where((spread > 0) & np.isfinite(coarse), coarse, pivot)
+        step = xp.ldexp(0.0625, xp.frexp(spread)[1])
+        coarse = xp.rint(pivot / step) * step
+        pivot = xp.where((spread > 0) & xp.isfinite(coarse), coarse, pivot)
     return Glance(pivot.astype(result_dtype(source.dtype)).astype(FLOAT64), spread, sample)

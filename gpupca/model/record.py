@@ -65,7 +65,7 @@ class Origin(NamedTuple):
     rows: int
     dtype: DType  # of the results
     stored: DType  # the coarsest that any rows came in, which sets the contract
-    storage_noise: Vector  # each column's, as a norm: see `columns.grain`
+    storage_noise: Array  # each column's, as a norm: see `columns.grain`
     names: tuple[str, ...] | None
     library: str  # that results come back in
     home: str  # the device that they go to
@@ -96,6 +96,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     if not spectrum.meets(contract):
         _warn(spectrum, contract, options)
 
+    scale = backend_of(columns.pivot).xp.ones(n) if columns.scale is None else columns.scale
     components = _signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
     errors, rank = spectrum.errors, weights.rows - options.center
@@ -112,7 +113,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         spectrum.tail.norm,
         columns.pivot,
         columns.remainder,
-        np.ones(n) if columns.scale is None else columns.scale,
+        scale,
         origin.rows,
         weights.total - options.ddof,
         min(max(weights.total, weights.rows), n),
@@ -145,8 +146,8 @@ def _is_rounding(components: Array, sigma: Vector, origin: Origin) -> NDArray[np
         return np.zeros(len(sigma), bool)
     is_rounding, backend = np.ones(len(sigma), bool), backend_of(components)
     with backend.active():
-        for sizes in noise, np.sqrt(columns.squares()) / _CANCELLATION:
-            shares = backend.asarray(np.minimum(sizes / unit, 1e100))
+        for sizes in noise, columns.squares() ** 0.5 / _CANCELLATION:
+            shares = backend.xp.minimum(backend.asarray(sizes) / unit, 1e100)
             along = backend.xp.einsum("ij,ij,j->i", components, components, shares * shares)
             is_rounding &= sigma <= unit * np.sqrt(host(along))
     return is_rounding

@@ -124,7 +124,7 @@ def merged_factor_error(
     squaring = root_error(unit, batch_error(exposure(directions, noise / size / size), unit**2))
     shares = squares / size / size
     merging = epsilon * (np.sqrt(exposure(directions, shares)) + 2 * unit)
-    last = EPS[FLOAT64] * (8 + math.sqrt(shares.sum()) / 4)
+    last = EPS[FLOAT64] * (8 * float(unit[0]) + math.sqrt(shares.sum()) / 4)
     return size * (squaring + merging + last) + svd_error(sigma, len(shares))
 
 

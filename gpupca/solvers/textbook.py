@@ -8,7 +8,7 @@ from ..matrix.centred import CentredMatrix
 from ..matrix.columns import check_range
 from ..matrix.gram import checked_gram, sized_probes, with_misses
 from .direct.eigen import Eigenpairs, assess
-from .estimate import eigensolver_error, gram_error, norm, textbook_svd_error
+from .estimate import eigensolver_error, gram_error, textbook_svd_error
 from .spectrum import Request, Spectrum
 
 
@@ -22,7 +22,7 @@ def by_covariance(matrix: CentredMatrix, request: Request) -> Spectrum:
         "Use svd_solver='auto'.",
     )
     centred = matrix.materialise(precision)
-    scatter, squares = backend.matmul(centred.T, centred), matrix.columns.squares()
+    scatter, squares = backend.matmul(centred.T, centred), host(matrix.columns.squares())
     check_range(host(scatter.diagonal()), squares > 0, rows, precision, scaled=False)
     sizes = squares**0.5
     probes = sized_probes(sizes, precision)
@@ -31,7 +31,7 @@ def by_covariance(matrix: CentredMatrix, request: Request) -> Spectrum:
     ascending, vectors = backend.eigh(scatter)
 
     # The rest only estimates the error, in float64 and at unit size.
-    unit = matrix.columns.unit()
+    unit = matrix.unit
     gram = checked_gram(scatter.astype(FLOAT64, copy=False), squares, precision)
     gram = with_misses(gram, sizes, probes, host(images)).scaled(np.full(columns, 1 / unit))
     values, directions = host(ascending)[::-1] / unit / unit, vectors[:, ::-1].T.astype(FLOAT64)
@@ -58,7 +58,7 @@ def by_svd(matrix: CentredMatrix, request: Request) -> Spectrum:
         left, values, _ = backend.svd(triangle)
         directions = backend.matmul(basis, left).T
     sigma = host(values)
-    errors = textbook_svd_error(sigma, norm(matrix.columns.squares() ** 0.5), EPS[precision])
+    errors = textbook_svd_error(sigma, matrix.norm * matrix.unit, EPS[precision])
     found = request.select(sigma, directions, errors)
     kept = directions[: len(found.errors)]
     return found._replace(directions=kept, solver="full", precision=precision.name)

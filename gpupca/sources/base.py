@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..backends import CPU
 from ..backends.base import Arithmetic, Array, Backend, DType, Shift, Vector
 from .costs import Costs
 
@@ -55,10 +56,17 @@ class Source(ABC):
     costs: Costs
     backend: Backend  # computes
     home: Backend  # holds the values, and the row scale
+    column_home: Backend = CPU  # holds vectors of a value for each column, `moments` among them
 
     @abstractmethod
     def rows(self, indices: NDArray[Any]) -> Vector:
         """A few rows, dense, in float64 on the host."""
+
+    def keep_long_vectors(self) -> None:  # noqa: B027 (only some sources can)
+        """Make the device that holds wide data its `column_home`."""
+
+    def rows_at_column_home(self, indices: NDArray[Any]) -> Array:
+        return self.rows(indices)
 
     @abstractmethod
     def first_non_finite(self) -> Fault | None:

@@ -58,9 +58,20 @@ class DenseSource(Source):
     def rows(self, indices: NDArray[Any]) -> Vector:
         if self.home.is_synchronous:
             return host(self.values[indices])
-        with self.home.active():  # gathered as plain bits, which needs no support for the dtype
-            bits = self.values.view(f"u{self.dtype.itemsize}")[self.home.asarray(indices)]
-        return host(CPU.asarray(bits).view(self.dtype))
+        return host(CPU.asarray(self._bits(indices)).view(self.dtype))
+
+    def keep_long_vectors(self) -> None:
+        if self.shape[1] > self.shape[0] and self.backend.holds(self.values):
+            self.column_home = self.backend
+
+    def rows_at_column_home(self, indices: NDArray[Any]) -> Array:
+        if self.column_home.is_synchronous:
+            return self.rows(indices)
+        return self.backend.tile(self._bits(indices).view(self.dtype), Shift(), FLOAT64).values()
+
+    def _bits(self, indices: NDArray[Any]) -> Array:
+        with self.home.active():  # gathering plain bits needs no support for the dtype
+            return self.values.view(f"u{self.dtype.itemsize}")[self.home.asarray(indices)]
 
     def first_non_finite(self) -> Fault | None:
         def search(tiles: Iterator[Tile]) -> Fault | None:
@@ -79,8 +90,11 @@ class DenseSource(Source):
 
         if self._long_axis:
             parts = self._sweep(shift, line_up, precision, axis=1)
-            return Sums(*np.hstack([host(part) for part in parts]))
-        return Sums(*self._add_up(shift, lambda tile: tile.moments(), precision))
+            both = parts[0] if len(parts) == 1 else np.hstack(parts)  # only the host has workers
+        else:
+            both = self._add_up(shift, lambda tile: tile.moments(), precision)
+        both = self.column_home.asarray(both)
+        return Sums(both[0], both[1])
 
     def gram(
         self,
@@ -174,7 +188,7 @@ class DenseSource(Source):
             lines *= lines
             return lines.sum(axis=0)
 
-        return self._add_up(shift, squares, FLOAT64, axis, basis.shape[1])
+        return host(self._add_up(shift, squares, FLOAT64, axis, basis.shape[1]))
 
     def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
         backend, cut, width = self.backend, self._long_axis, operand.shape[1]
@@ -231,10 +245,10 @@ class DenseSource(Source):
 
     def _add_up(
         self, shift: Shift, term: Callable[[Tile], Array], precision: DType, *plan: Any
-    ) -> Vector:
+    ) -> Array:
         """The sum of a small float64 result of each tile."""
         parts = self._sweep(shift, lambda tiles: pairwise_sum(map(term, tiles)), precision, *plan)
-        return host(sum(parts))
+        return sum(parts[1:], parts[0])
 
     def _sweep(
         self,

@@ -61,7 +61,7 @@ def _summary(matrix: CentredMatrix, factor: Array) -> Summary:
 
 
 def _inverse_norms(matrix: CentredMatrix) -> Vector:
-    norms = np.sqrt(matrix.columns.scatter)
+    norms: Vector = np.sqrt(matrix.columns.scatter)
     return np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
 
 
@@ -82,7 +82,7 @@ def _harmless_noise(matrix: CentredMatrix, gram: Gram, accuracy: float | None) -
             shift = backend.xp.diag(backend.asarray(np.where(live, -smallest, 1.0)))
             is_harmless = backend.cholesky(unit.matrix + shift) is not None
         if is_harmless or (accuracy is None and bound <= UNDER_THE_FLOOR * _dominance(gram)):
-            return matrix.columns.scatter * (bound / (2 * EPS[FLOAT64]))
+            return host(matrix.columns.scatter) * (bound / (2 * EPS[FLOAT64]))
     return None
 
 

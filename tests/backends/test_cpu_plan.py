@@ -1,9 +1,14 @@
 """However many cores there are, workers' tiles stay within their share of memory."""
 
+import threading
+
 import numpy as np
 import pytest
+from reference import assert_meets_contract, with_decay
 
+import gpupca
 from gpupca.backends.base import FLOAT32, FLOAT64, Sweep
+from gpupca.backends.cpu import backend, tile
 from gpupca.backends.cpu import plan as cpu_plan
 
 
@@ -25,3 +30,24 @@ def test_tiles_of_400_mb_take_under_a_tenth(monkeypatch, cores, columns, precisi
 def test_larger_data_keeps_more_cores_busy(monkeypatch):
     few, many = (divide(monkeypatch, 32, (rows, 64), FLOAT32)[0] for rows in (10**6, 10**8))
     assert 4 <= few < many == 32
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(9001, 120), (120, 9001)])
+def test_every_core_prepares_a_tile_that_they_must_share(monkeypatch, shape, order):
+    threads, shift_into = set(), tile.HostTile.shift_into
+    together = threading.Barrier(2)
+
+    def watched(self, out):
+        if threading.current_thread() is not threading.main_thread() and len(threads) < 2:
+            threads.add(threading.get_ident())
+            together.wait(10)
+        shift_into(self, out)
+
+    monkeypatch.setattr(backend, "core_count", lambda: 16)
+    monkeypatch.setattr(backend, "divide", lambda values, plan: (1, 8192))
+    monkeypatch.setattr(tile.HostTile, "shift_into", watched)
+    X = np.array(with_decay(np.random.default_rng(0), *shape, 0.5) + 9, np.float32, order=order)
+    weights = 1 + np.arange(len(X)) % 3
+    assert_meets_contract(gpupca.fit(X, 30, sample_weight=weights), X, sample_weight=weights)
+    assert len(threads) == 2

@@ -97,3 +97,17 @@ def test_iteration_stays_on_the_device(cupy, emulator, solver):
     assert counts.synchronisations <= 12
     assert all(len(call.args[0]) <= 256 for call in eigh.call_args_list)
     assert counts.downloaded < X.nbytes / 12  # mostly the rows that give the pivot
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"scale": True}, {"center": False}, {"svd_solver": "randomized"}, {"n_components": None}],
+    ids=str,
+)
+def test_a_wide_fit_sends_no_long_vector_to_the_host(cupy, emulator, card, options):
+    narrow, wide = (
+        counted(emulator, gpupca.fit, cupy.asarray(data(60, n)), **{"n_components": 3} | options)
+        for n in (1500, 6000)
+    )
+    assert wide.downloaded - narrow.downloaded < 4500  # under a byte for each further column
+    assert wide.synchronisations < 25

@@ -1,6 +1,7 @@
 """The NumPy backend: small tiles, one worker and one BLAS thread per core."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -26,8 +27,11 @@ from ..base import (
 )
 from .memory import free_host_bytes
 from .plan import divide
-from .threads import blas_threads, in_parallel, one_core
+from .shared_tile import BAND_BYTES, Crew, SharedTile
+from .threads import blas_threads, core_count, in_parallel, one_core
 from .tile import HostTile, Scratch, is_ready
+
+_FEWEST_BANDS = 3  # two cores gain nothing: BLAS's other thread is still spinning on the second
 
 
 class CpuBackend(Backend):
@@ -81,7 +85,9 @@ class CpuBackend(Backend):
         if on_gpu := any(is_instance(a, "cupy", "ndarray") for a in (values, shift.row_scale)):
             workers = 1  # only this thread knows the stream that the values are ready on
 
-        def tiles(share: slice, checkpoint: Callable[[], None]) -> Iterator[Tile]:
+        def tiles(
+            share: slice, checkpoint: Callable[[], None], crew: Crew | None = None
+        ) -> Iterator[Tile]:
             scratch = Scratch()
             for span in spans(share.start, share.stop, length):
                 checkpoint()
@@ -89,7 +95,10 @@ class CpuBackend(Backend):
                 if on_gpu:
                     block = self.asarray(block)
                     part = Shift(*(None if v is None else self.asarray(v) for v in part))
-                yield HostTile(span, block, part, plan.precision, scratch)
+                if crew is None:
+                    yield HostTile(span, block, part, plan.precision, scratch)
+                else:
+                    yield SharedTile(span, block, part, plan.precision, scratch, crew)
                 if plan.advance:
                     plan.advance(span.stop - span.start)
 
@@ -97,9 +106,13 @@ class CpuBackend(Backend):
             with self.active():  # NumPy's error state is per thread
                 return task(tiles(share, checkpoint))
 
-        if workers == 1:
+        if workers > 1:
+            return in_parallel(work, list(spans(0, extent, -(-extent // workers))))
+        tile_bytes = min(length, extent) * values.shape[1 - plan.axis] * plan.precision.itemsize
+        if tile_bytes < _FEWEST_BANDS * BAND_BYTES or (cores := core_count()) < _FEWEST_BANDS:
             return [task(tiles(slice(0, extent), lambda: None))]
-        return in_parallel(work, list(spans(0, extent, -(-extent // workers))))
+        with ThreadPoolExecutor(cores) as pool:
+            return [task(tiles(slice(0, extent), lambda: None, Crew(pool, cores)))]
 
     def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
         return HostTile(slice(0, len(values)), values, shift, precision, Scratch())

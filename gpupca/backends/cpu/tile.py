@@ -46,21 +46,13 @@ class HostTile(Tile):
         return self._values
 
     def moments(self) -> Array:
-        tile, row_scale = self.values(), self._shift.row_scale
-        folded = len(tile) // _FOLD * _FOLD if tile.size > _SMALL else 0
-        if not folded:
-            return _pairwise_moments(tile, row_scale)
-        moments = _folded_moments(tile[:folded], None if row_scale is None else row_scale[:folded])
-        if folded < len(tile):
-            rest = None if row_scale is None else row_scale[folded:]
-            moments += _pairwise_moments(tile[folded:], rest)
-        return moments
+        return moments_of(self.values(), self._shift.row_scale)
 
     def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
         tile = self.values()
         moments = self.moments()
         if probes is not None:
-            moments = np.concatenate([moments, np.dot(np.dot(tile, probes).T, tile)])
+            moments = np.concatenate([moments, np.dot(np.dot(probes.T, tile.T), tile)])
         order = tile.shape[1]
         out = self._scratch.take("gram", (order, order), self._precision)
         # NumPy sees the symmetry and calls syrk. `matmul` would hold the GIL for a small result.
@@ -77,11 +69,16 @@ class HostTile(Tile):
 
     def _prepare(self) -> Array:
         block, precision = self._block, self._precision
-        pivot, row_scale, column_scale = self._shift
         if is_ready(block, self._shift, precision):
             return block
         order = "F" if is_column_major(block) else "C"
         tile = self._scratch.take("tile", block.shape, precision, order)
+        self.shift_into(tile)
+        return tile
+
+    def shift_into(self, tile: Array) -> None:
+        block, precision = self._block, self._precision
+        pivot, row_scale, column_scale = self._shift
         if pivot is None:
             np.copyto(tile, block, casting="unsafe")
         else:
@@ -90,7 +87,6 @@ class HostTile(Tile):
             tile *= row_scale.astype(precision, copy=False)[:, None]
         if column_scale is not None:
             tile *= column_scale.astype(precision, copy=False)
-        return tile
 
     def _subtract(self, block: Array, pivot: Array, tile: Array) -> None:
         stored = block.dtype
@@ -109,7 +105,12 @@ class HostTile(Tile):
     def _subtract_row(self, block: Array, row: Array, out: Array) -> None:
         rows, columns = block.shape
         times = 1 << max((_LONG_ROW // columns).bit_length() - 1, 0)
-        worthwhile = times > 1 and block.flags.c_contiguous and block.size > 4 * _SMALL
+        worthwhile = (
+            times > 1
+            and block.flags.c_contiguous
+            and out.flags.c_contiguous
+            and block.size > 4 * _SMALL
+        )
         joined = rows // times * times if worthwhile else 0
         if joined:  # several short rows, viewed as one long row
             long_row = self._scratch.repeated(row, times, out.dtype)
@@ -125,6 +126,18 @@ def is_ready(block: Array, shift: Shift, precision: DType) -> bool:
         return False
     inner, outer = block.strides if is_column_major(block) else block.strides[::-1]
     return bool(inner == block.itemsize and outer > 0 and block.flags.aligned)
+
+
+def moments_of(tile: Array, row_scale: Array | None) -> Array:
+    """See `Tile.moments`."""
+    folded = len(tile) // _FOLD * _FOLD if tile.size > _SMALL else 0
+    if not folded:
+        return _pairwise_moments(tile, row_scale)
+    moments = _folded_moments(tile[:folded], None if row_scale is None else row_scale[:folded])
+    if folded < len(tile):
+        rest = None if row_scale is None else row_scale[folded:]
+        moments += _pairwise_moments(tile[folded:], rest)
+    return moments
 
 
 def _pairwise_moments(tile: Array, row_scale: Array | None) -> Array:

@@ -79,7 +79,7 @@ class _Data(Operator):
             matrix.survey(first)
         except RangeError:  # float64 has room for the square of any float32
             matrix.survey(first := later)
-        self.precisions, self._unit = (first, later), matrix.columns.unit()
+        self.precisions, self._unit = (first, later), matrix.unit
 
     def times(self, block: Array, precision: DType) -> Array:
         self._matrix.survey(precision)
@@ -87,7 +87,7 @@ class _Data(Operator):
 
     def totals(self) -> Totals:
         matrix = self._matrix
-        norm = math.sqrt((matrix.columns.squares() / self._unit / self._unit).sum())
+        norm = matrix.norm * (matrix.unit / self._unit)
         doubt = norm * math.sqrt(matrix.squares_rounding)
         return Totals(norm, doubt, matrix.shape[1 - self.axis], max(matrix.shape))
 
