@@ -15,6 +15,7 @@ from reference import assert_meets_contract, with_condition
 
 import gpupca
 
+torch = pytest.importorskip("torch")
 distributed = pytest.importorskip("torch.distributed")
 
 X = with_condition(np.random.default_rng(0), 300, 8, 1e6) + 5
@@ -41,6 +42,8 @@ def run_rank(rank, folder):
         if parts[rank] is not None:
             accumulator.update(parts[rank])
         found[name] = accumulator.all_reduce().fit()
+    own = gpupca.Accumulator().update(torch.tensor(X) if rank else X)
+    found["library"] = type(own.all_reduce().fit().components).__name__
     found["none"] = gpupca.Accumulator().all_reduce().n_samples
     groups = [distributed.new_group([each]) for each in range(2)]
     found["alone"] = gpupca.Accumulator().update(X[rank:]).all_reduce(groups[rank]).n_samples
@@ -58,6 +61,7 @@ def test_every_rank_gets_the_same_bits(tmp_path):
         assert_meets_contract(first[name], rows)
         for attribute in "components", "singular_values", "mean", "n_samples":
             assert_array_equal(getattr(first[name], attribute), getattr(second[name], attribute))
+    assert (first["library"], second["library"]) == ("ndarray", "Tensor")
     assert first["refused"] == second["refused"]
     assert "has 7 features" in first["refused"][0]
     assert first["refused"][1] == 300
