@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import gpu_tuning, routes, scaling, survey, variations
+from benchmarks import gaps, gpu_tuning, routes, scaling, survey, variations
 from benchmarks.results import ROOT
 from benchmarks.tables import captioned
 from gpupca import breakdown
@@ -57,6 +57,7 @@ TABULATED = {
     "cuda-routes": ("The choice of route on the GPU", partial(routes.tables, "cuda")),
     "cpu-variations": ("Other shapes, options and interfaces", variations.tables),
     "cpu-routes": ("The choice of route on the CPU", routes.tables),
+    "cpu-gaps": ("Missing values", gaps.tables),
     "cpu-scaling": ("Scaling", scaling.tables),
 }
 

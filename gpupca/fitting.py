@@ -7,9 +7,10 @@ from .matrix.centred import CentredMatrix
 from .matrix.weights import read_weights
 from .model.model import Model, fitted
 from .model.record import Origin
-from .options import Count, Options, Precision, Solver, Whiten, read_options
+from .options import Count, Missing, Options, Precision, Solver, Whiten, read_options
 from .solvers import solve
 from .solvers.choice import Problem, choose
+from .solvers.imputation import solve_with_gaps
 from .solvers.spectrum import Request, Spectrum
 from .sources.costs import ChunkedCosts
 from .sources.inputs import Input
@@ -27,6 +28,7 @@ def fit(
     whiten: Whiten = False,
     ddof: float = 1,
     sample_weight: Any = None,
+    missing: Missing = "error",
     svd_solver: Solver = "auto",
     precision: Precision = "auto",
     tol: float | None = None,
@@ -46,6 +48,8 @@ def fit(
     whiten : True gives scores of unit variance. "zca" also rotates them back to the input's axes.
     ddof : variances divide by m − ddof.
     sample_weight : (m,) frequency weights. A weight of 2 equals the row twice.
+    missing : what to do with NaN, nulls and masked entries. "mean" fills them with their columns'
+        means. "iterative" fills them from a count of components until the variances settle.
     svd_solver : "auto" meets the accuracy contract at the least cost. "randomized" (or "arpack")
         meets it by iteration. "covariance_eigh" and "full" are the textbook methods.
     precision : the arithmetic, "float32" or "float64". "auto" widens only where it must.
@@ -56,10 +60,11 @@ def fit(
 
     Warns
     -----
-    AccuracyWarning : if the error estimate misses the contract, which default options never do.
+    AccuracyWarning : if the error estimate misses the contract, which default options never do,
+        or if missing="iterative" does not settle.
     """
     options = read_options(
-        n_components, center, scale, whiten, ddof, svd_solver, precision, tol, random_state
+        n_components, center, scale, whiten, ddof, svd_solver, precision, tol, random_state, missing
     )
     return fit_spectrum(X, options, sample_weight, device, progress)[0]
 
@@ -68,7 +73,7 @@ def fit_spectrum(
     X: Any, options: Options, sample_weight: Any, device: str | None, progress: bool | None
 ) -> tuple[Model, Spectrum]:
     """The model, and the solver's answer, which may hold more components."""
-    given = open_input(X, device, progress, consume=True)
+    given = open_input(X, device, progress, consume=True, gaps=options.missing != "error")
     if not _is_read_once(given, options):
         return _fit_matrix(given, options, sample_weight)
     stream, check = checked_stream(options, device), partial(_check_count, options)
@@ -78,7 +83,7 @@ def fit_spectrum(
 
 def _is_read_once(given: Input, options: Options) -> bool:
     """Whether the rows must go into a stream, or are elsewhere and are best read so."""
-    if not given.is_lazy:
+    if not given.is_lazy or options.missing != "error":
         return not given.is_rereadable
     problem = Problem(*given.shape, options.n_components, costs=ChunkedCosts())
     problem = problem._replace(svd_solver=options.svd_solver, precision=options.precision)
@@ -89,14 +94,19 @@ def _fit_matrix(given: Input, options: Options, sample_weight: Any) -> tuple[Mod
     source, names = given.source, given.names
     rows, stored = source.shape[0], source.dtype
     weights = read_weights(sample_weight, rows, source.home)
-    source.keep_long_vectors()
+    if options.missing == "error":  # what fills gaps is worked out on the host
+        source.keep_long_vectors()
     matrix = CentredMatrix(source, weights, options.center, options.scale, options.ddof, names)
     request = Request.of(options, matrix.shape, weights, matrix.dtype)
     with source.backend.active():
-        spectrum, columns = solve(matrix, request, options.svd_solver), matrix.columns
+        if options.missing == "error":
+            spectrum, gaps = solve(matrix, request, options.svd_solver), None
+        else:
+            spectrum, matrix, gaps = solve_with_gaps(matrix, request, options, names)
+        columns = matrix.columns
         noise = columns.storage_noise(stored, weights.total)
         run = given.library, source.home.name, source.backend.name, matrix.passes
-        origin = Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run)
+        origin = Origin(columns, weights, rows, matrix.dtype, stored, noise, names, *run, gaps=gaps)
         return fitted(spectrum, origin, options), spectrum
 
 

@@ -12,8 +12,9 @@ Count = int | float | Literal["mle"] | None
 Whiten = bool | Literal["zca"]
 Solver = Literal["auto", "covariance_eigh", "full", "randomized", "arpack"]
 Precision = Literal["auto", "float32", "float64"]
+Missing = Literal["error", "mean", "iterative"]
 
-_SOLVERS = get_args(Solver)
+_SOLVERS, MISSING = get_args(Solver), get_args(Missing)
 _PRECISIONS = {"auto": None, "float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     precision: DType | None
     tol: float | None
     seed: int
+    missing: str
 
 
 def read_options(
@@ -39,6 +41,7 @@ def read_options(
     precision: Any = "auto",
     tol: Any = None,
     random_state: Any = None,
+    missing: Any = "error",
 ) -> Options:
     wanted = _n_components(n_components)
     solver = _one_of("svd_solver", svd_solver, _SOLVERS).replace("arpack", "randomized")
@@ -46,6 +49,11 @@ def read_options(
         raise ValueError(
             f"n_components={wanted!r} needs the whole spectrum, which svd_solver={svd_solver!r} "
             "does not compute. Give a count, or use svd_solver='auto'."
+        )
+    if _one_of("missing", missing, MISSING) == "iterative" and not isinstance(wanted, int):
+        raise ValueError(
+            f"missing='iterative' fills the gaps from a count of components, not from "
+            f"n_components={wanted!r}. Give a count, or use missing='mean'."
         )
     if not (_is_number(ddof) and 0 <= ddof < math.inf):
         raise ValueError(f"ddof must be a number that is not negative, not {ddof!r}.")
@@ -63,6 +71,7 @@ def read_options(
         _PRECISIONS[_one_of("precision", precision, _PRECISIONS)],
         None if tol is None else float(tol),
         _seed(random_state),
+        missing,
     )
 
 

@@ -236,10 +236,14 @@ def spans(start: int, stop: int, length: int) -> Iterator[slice]:
 
 def cut(values: Array, shift: Shift, span: slice, axis: int) -> tuple[Array, Shift]:
     """One span of rows or columns, with its part of the shift."""
+    return values[:, span] if axis else values[span], cut_shift(shift, span, axis)
+
+
+def cut_shift(shift: Shift, span: slice, axis: int) -> Shift:
     pivot, row_scale, column_scale = shift
     if axis == 0:
-        return values[span], Shift(pivot, _part(row_scale, span), column_scale)
-    return values[:, span], Shift(_part(pivot, span), row_scale, _part(column_scale, span))
+        return Shift(pivot, _part(row_scale, span), column_scale)
+    return Shift(_part(pivot, span), row_scale, _part(column_scale, span))
 
 
 def _part(vector: Array | None, span: slice) -> Array | None:

@@ -20,6 +20,8 @@ def run(args: argparse.Namespace) -> None:
         from gpupca.cli import picture  # matplotlib is slow to import
     elif given:
         raise ValueError(f"--{given[0].replace('_', '-')} is for the picture: add --plot PATH")
+    if args.missing == "iterative" and not isinstance(args.k, int):
+        raise ValueError("--missing iterative fills gaps from a count of components: give -k COUNT")
     backend_named(args.device)  # a missing GPU is refused before a long read
     outputs = {"--model": args.model, "--scores": args.scores, "--plot": args.plot}
     with staged(outputs, [args.file]) as drafts:
@@ -42,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _fit_groups(reading: Reading, args: argparse.Namespace) -> dict[str | None, gpupca.Model]:
     # One tiny group must not stop the others; the account names it.
-    fewest = max(2, args.k) if reading.group_by and isinstance(args.k, int) else 2
+    spare = 2 if args.missing == "iterative" else 0  # for the mean, and for the noise
+    fewest = max(2, args.k + spare) if reading.group_by and isinstance(args.k, int) else 2
     if isinstance(args.k, int) and args.k > len(reading.features):
         raise ValueError(f"-k {args.k} is more than the {len(reading.features)} columns used")
     models = {}
@@ -53,5 +56,6 @@ def _fit_groups(reading: Reading, args: argparse.Namespace) -> dict[str | None, 
         where = " in any group" if reading.group_by else ""
         gaps = summary.gaps(reading)
         remedy = f" (gaps: {gaps}): --exclude the columns with most gaps" if gaps else ""
+        remedy += f", or {summary.FILL_REMEDY}" if gaps and args.missing == "drop" else ""
         raise ValueError(f"{args.file} has fewer than {fewest} complete rows{where}{remedy}")
     return models

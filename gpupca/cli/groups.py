@@ -46,13 +46,19 @@ def _key(cell: str, na: Sequence[str]) -> str:
     return "" if key in na or text in na else key
 
 
+def is_usable(gaps: NDArray[np.bool_], fills: bool) -> NDArray[np.bool_]:
+    """Which rows are complete or, if gaps are filled, have any value to go by."""
+    return ~np.asarray(gaps.all(axis=1) if fills else gaps.any(axis=1))
+
+
 class Group:
-    """One group's complete rows. Once streaming, a summary of them and a sample for the plot."""
+    """One group's usable rows. Once streaming, a summary of them and a sample for the plot."""
 
     def __init__(self, n_columns: int, args: argparse.Namespace) -> None:
-        self._args = args
+        self._args, self._fills = args, args.missing != "drop"
         self.n_samples = 0
         self.rows_dropped = 0
+        self.rows_filled = 0
         self.bytes_held = 0
         self.gaps = np.zeros(n_columns, np.int64)
         self._blocks: list[np.ndarray] = []
@@ -67,11 +73,9 @@ class Group:
 
     def add(self, values: np.ndarray, row_numbers: NDArray[np.int64]) -> None:
         if (missing := np.isnan(values)).any():
-            complete = ~missing.any(axis=1)
-            self.gaps += missing.sum(axis=0)
-            self.rows_dropped += len(values) - int(complete.sum())
-            values = values.T.compress(complete, axis=1).T
-            row_numbers = row_numbers[complete]
+            usable = self.count(missing)
+            values = values.T.compress(usable, axis=1).T
+            row_numbers = row_numbers[usable]
         self.n_samples += len(values)
         if self._summary is not None and len(values):
             self._summary.update(values)
@@ -81,17 +85,25 @@ class Group:
             self._row_numbers.append(row_numbers)
             self.bytes_held += values.nbytes
 
+    def count(self, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Take note of some rows' gaps, and say which of the rows are usable."""
+        usable = is_usable(gaps, self._fills)
+        self.gaps += gaps.sum(axis=0)
+        self.rows_dropped += len(gaps) - int(usable.sum())
+        self.rows_filled += int((usable & gaps.any(axis=1)).sum())
+        return usable
+
     def use(self, matrix: np.ndarray) -> None:
-        """Take a matrix without gaps as the group's rows, uncopied."""
+        """Take a matrix of usable rows as the group's rows, uncopied."""
         self._blocks, self.n_samples = [matrix], len(matrix)
 
     def shed_rows(self) -> None:
         """Halve the memory held, keeping every row in the summary."""
         if self._summary is None:
-            if self._args.solver != "auto" or self._args.precision == "float32":
+            if self._args.solver != "auto" or self._args.precision == "float32" or self._fills:
                 raise ValueError(
-                    "a file this large is streamed, which rules out --solver and --precision "
-                    "float32: drop those, or save the numbers as .npy"
+                    "a file this large is streamed, which rules out --missing, --solver and "
+                    "--precision float32: drop those, or save the numbers as .npy"
                 )
             self._summary = gpupca.Accumulator(
                 device=self._args.device, precision=self._args.precision
@@ -121,7 +133,9 @@ class Group:
         if self._summary is not None:
             return self._summary.fit(**shared)
         method = {"svd_solver": args.solver, "precision": args.precision, "device": args.device}
-        return gpupca.fit(self.rows(), **shared, **method)
+        return gpupca.fit(
+            self.rows(), **shared, **method, missing=args.missing if self._fills else "error"
+        )
 
     def _thinned(
         self, values: np.ndarray, row_numbers: NDArray[np.int64], share: float

@@ -47,6 +47,10 @@ def _add_analysis(add: Any) -> None:
     add("--group-by", metavar="NAME", help="fit each value of this column on its own")
     add("--scale", action="store_true", help="give every column unit variance first")
     add("--whiten", action="store_true", help="give the scores unit variance")
+    fills = (
+        "drop rows with gaps (default), or fill the gaps: with column means, or from -k components"
+    )
+    add("--missing", default="drop", choices=["drop", "mean", "iterative"], help=fills)
     add("--device", default="auto", help="cpu, cuda, cuda:1, or auto (default): a GPU if any")
     add("--precision", default="auto", choices=["auto", "float32", "float64"])
     add("--solver", default="auto", choices=["auto", "covariance_eigh", "full", "randomized"])

@@ -108,9 +108,8 @@ def _collect(
     table: Table, reading: Reading, watched: list[str], args: argparse.Namespace
 ) -> Totals | None:
     """Fill `reading.groups`, and show the table's census the columns that are `watched`."""
-    if table.matrix is not None and not args.na and _is_usable_in_place(table, reading):
-        reading.groups[None] = group = Group(len(reading.columns), args)
-        group.use(table.matrix)
+    if group := _in_place(table, reading, args):
+        reading.groups[None] = group
         return None
     may_have_totals = reading.columns and (table.matrix is None or table.labelling)
     totals = Totals(table, reading.columns, args) if may_have_totals else None
@@ -127,11 +126,16 @@ def _collect(
     return totals
 
 
-def _is_usable_in_place(table: Table, reading: Reading) -> bool:
-    if reading.columns != table.names or table.skipped:
-        return False
-    batches = table.batches(table.names, strict=False)
-    return not any(np.isnan(batch.values).any() for batch in batches)
+def _in_place(table: Table, reading: Reading, args: argparse.Namespace) -> Group | None:
+    """The table's own matrix as the one group, if no row or column of it is to be left out."""
+    if table.matrix is None or args.na or reading.columns != table.names or table.skipped:
+        return None
+    group = Group(len(reading.columns), args)
+    for batch in table.batches(table.names, strict=False):
+        if (gaps := np.isnan(batch.values)).any() and not group.count(gaps).all():
+            return None
+    group.use(table.matrix)
+    return group
 
 
 def _without_skipped(batch: Batch, table: Table, reading: Reading) -> Batch:

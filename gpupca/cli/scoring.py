@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 import gpupca
-from gpupca.cli.groups import split
+from gpupca.cli.groups import is_usable, split
 from gpupca.cli.tables import Batch, Table
 
 _MANIFEST = "gpupca-fit.json"
@@ -22,6 +22,10 @@ class Fits:
     models: dict[str | None, gpupca.Model]  # under None alone, without groups
     group_by: str | None = None
     na: Sequence[str] = ()  # kept so that a code such as -200 is never scored as a value
+
+    @property
+    def fills(self) -> bool:
+        return next(iter(self.models.values())).missing != "error"
 
     def score_names(self) -> list[str]:
         first = next(iter(self.models.values()))
@@ -63,11 +67,11 @@ def score(fits: Fits, table: Table, columns: Sequence[str]) -> Iterator[Batch]:
     labels = [name for name in table.names if name not in unwanted]
     for batch in table.batches(columns, labels):
         scores = np.full((len(batch.rows), width), np.nan, batch.values.dtype)
-        complete = ~np.isnan(batch.values).any(axis=1)
+        usable = is_usable(np.isnan(batch.values), fits.fills)
         for key, members in split(batch, fits.group_by, fits.na):
-            rows = np.arange(len(complete))[members][complete[members]]
+            rows = np.arange(len(usable))[members][usable[members]]
             if key in fits.models and len(rows):
-                values = batch.values if len(rows) == len(complete) else batch.values[rows]
+                values = batch.values if len(rows) == len(usable) else batch.values[rows]
                 part = fits.models[key].transform(values, progress=False)
                 scores[rows, : part.shape[1]] = part
         yield Batch(scores, batch.labels, batch.rows)

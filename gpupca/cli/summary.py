@@ -15,7 +15,8 @@ from gpupca.cli.scoring import Fits
 from gpupca.cli.tables import Table
 from gpupca.cli.tables.names import clipped, listed
 
-_DOMINANT_SHARE = 0.9
+FILL_REMEDY = "fill the gaps with --missing mean, or --missing iterative and -k"
+_DOMINANT_SHARE, _DROPPED_SHARE = 0.9, 0.2
 _VARIANCE_ROWS, _COMPONENT_ROWS, _COMPONENT_COLUMNS = 20, 20, 5
 
 
@@ -26,8 +27,11 @@ def account(table: Table, reading: Reading, fits: Fits, scaled: bool) -> str:
         lines.append(f"Left out: {_by_reason(left_out)}")
     counts = _row_counts(table, reading, fits)
     lines.append(f"Rows used: {counts['fitted']:,}")
+    if filled := sum(reading.groups[key].rows_filled for key in fits.models):
+        lines.append(f"Rows filled in: {filled:,}, for gaps in {gaps(reading)}")
     if counts["gaps"]:
-        lines.append(f"Rows dropped: {counts['gaps']:,}, for gaps in {gaps(reading)}")
+        why = "with no value or no group" if fits.fills else f"for gaps in {gaps(reading)}"
+        lines.append(f"Rows dropped: {counts['gaps']:,}, {why}")
     if reading.skipped:
         rows = {f"row {row}": why for row, why in reading.skipped.items()}
         lines.append(f"Rows skipped: {len(rows):,}, {_by_reason(rows)}")
@@ -118,6 +122,10 @@ def _notes(reading: Reading, fits: Fits, scaled: bool) -> list[str]:
     notes = []
     if small := [heading(reading, key) for key in reading.groups if key not in fits.models]:
         notes.append(f"too few complete rows to fit {listed(small)}")
+    dropped = sum(group.rows_dropped for group in reading.groups.values())
+    rows = dropped + sum(group.n_samples for group in reading.groups.values())
+    if not fits.fills and dropped > _DROPPED_SHARE * rows:
+        notes.append(f"{dropped / rows:.0%} of the rows were dropped: to keep them, {FILL_REMEDY}")
     if any(group.is_streaming for group in reading.groups.values()):
         notes.append("the file was streamed: the fit uses every row, and a plot shows a sample")
     if not scaled and len(reading.features) > 1:

@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> None:
     for note in reading_notes(table):
         print(f"Note: {note}.", file=sys.stderr)
     if counts["blank"]:
-        why = "a gap or a skipped row" + (", or a group that the model lacks" if group_by else "")
+        why = "an empty or skipped row" if fits.fills else "a gap or a skipped row"
+        why += ", or a group that the model lacks" if group_by else ""
         blank = f"{counts['blank']:,} of {counts['all']:,} rows"
         print(f"No scores for {blank}: {why}.", file=sys.stderr)
 

@@ -32,4 +32,4 @@ def apply(method: str, model: Model, X: Any) -> Any:
     terms = terms._replace(remainder=jax.lax.optimization_barrier(terms.remainder))
     # The default on a GPU is TF32. This is written into each product, and into its derivatives.
     with jax.default_matmul_precision("highest"):
-        return getattr(formulas, method)(terms, X.astype(dtype))
+        return formulas.apply(method, terms, X.astype(dtype), record.missing, jax.numpy)

@@ -29,6 +29,11 @@ class TorchLayer(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, model: Model) -> None:
         super().__init__()
+        if model.missing != "error":
+            raise ValueError(
+                f"A layer fills no gaps, as this model does with missing={model.missing!r}. Call "
+                "model.transform, which can be traced, or fit model.impute(X) for a layer."
+            )
         record = model.record.on(CPU)
         dtype = record.components.dtype
         terms = formulas.terms_of(record, CPU, dtype)
@@ -58,7 +63,8 @@ class TorchLayer(torch.nn.Module):  # type: ignore[misc]
         _require_wide(self.components)  # sharding wrappers cast buffers without asking the module
         dtype = torch.promote_types(rows.dtype, torch.float32)
         buffers = [getattr(self, name).to(dtype) for name in _BUFFERS]
-        terms = formulas.Terms._make([*buffers, None, None, None, None, self.zca])
+        unused = [None] * (len(formulas.Terms._fields) - len(buffers) - 1)
+        terms = formulas.Terms._make([*buffers, *unused, self.zca])
         kind = rows.device.type
         with nullcontext() if kind == "meta" else torch.autocast(kind, enabled=False):
             result = formula(terms, rows.to(dtype))

@@ -47,13 +47,15 @@ def apply(method: str, model: Model, X: Any) -> Any:
     Autocast and TF32 leave float64 alone. Switching them off here would not protect a backward
     pass or a recorded graph, which run later.
     """
+    import torch
+
     gaussian = model.edited and method == "log_likelihood"
     _place(model, X.device, gaussian)
     terms, narrow = (model.gaussian if gaussian else model).traced_terms[X.device]
     inverse = method == "inverse_transform"
     width = model.n_components if inverse and not terms.zca else model.n_features
     rows = checked_rows(X, width, inverse).double()
-    result = getattr(formulas, method)(terms, rows)
+    result = formulas.apply(method, terms, rows, model.record.missing, torch)
     return result.float() if narrow and X.is_floating_point() and X.dtype != rows.dtype else result
 
 

@@ -1,5 +1,7 @@
 """The matrix that PCA decomposes: A = diag(√weight)·(X − mean)·diag(1/scale)."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,6 +12,7 @@ from ..backends import backend_of
 from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Vector, result_dtype
 from ..sources.base import Rotation, Source, Sums
+from ..sources.gaps import Fill
 from .columns import Columns, RangeError, centred_squares, check_range
 from .gram import Gram, checked_gram, sized_probes, with_misses
 from .sample import glance, sample_rows
@@ -38,7 +41,7 @@ class CentredMatrix:
         self.dtype = result_dtype(source.dtype)
         self.passes = 0
         self._center, self._scale, self._names = center, scale, names
-        self._freedom = weights.total - ddof
+        self._ddof, self._freedom = ddof, weights.total - ddof
         self._columns: Columns | None = None
         self._epsilon = EPS[FLOAT64]  # of the pass that found the columns
         self._checked = {FLOAT64}  # the precisions that are known to have room for their squares
@@ -59,6 +62,11 @@ class CentredMatrix:
         """Find the columns, unless they are already known to this precision."""
         if self._columns is None or EPS[precision] < self._epsilon:
             self._survey(lambda shift: self.source.moments(shift, precision), precision)
+
+    def filled(self, fill: Fill) -> CentredMatrix:
+        """A new matrix, of the same values with `fill` in their gaps."""
+        options = self._center, self._scale, self._ddof, self._names
+        return CentredMatrix(self.source.filled(fill), self.weights, *options)
 
     def gram(
         self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import FLOAT64, Backend, DType
+from ..sources.gaps import expected_factors
 from . import likelihood
+from .gaps import ridge_of
 from .projection import split_mean, whitening
 from .record import Record, deviations
 
@@ -24,6 +26,8 @@ class Terms(NamedTuple):
     peak: Any  # these three are from `likelihood.density`
     along: Any
     across: Any
+    gap_values: Any  # what fills a gap, before any factors
+    ridges: Any
     zca: bool
 
 
@@ -32,9 +36,31 @@ def terms_of(record: Record, backend: Backend, dtype: DType = FLOAT64) -> Terms:
     density, record = map(np.asarray, likelihood.density(record)), record.on(backend)
     white, ones = whitening(record), np.ones(len(record.null))
     gains = (white, deviations(record) * ~record.null) if record.whiten else (ones, ones)
-    arrays = (*split_mean(record, dtype), record.scale, record.components, *gains, white, *density)
+    arrays: tuple[Any, ...] = (
+        *split_mean(record, dtype),
+        record.scale,
+        record.components,
+        *gains,
+        white,
+        *density,
+    )
+    means = record.mean_high + record.mean_low if record.gap_values is None else record.gap_values
+    arrays += means, np.diag(ridge_of(record, dtype))
     copies = (backend.publish(backend.asarray(array).astype(dtype)) for array in arrays)
     return Terms._make([*copies, record.whiten == "zca"])
+
+
+def apply(method: str, terms: Terms, X: Any, missing: str, xp: Any) -> Any:
+    """One of the maps below, or "impute". Only filling gaps needs the library's functions, `xp`."""
+    if method == "impute" or (missing != "error" and method != "inverse_transform"):
+        seen = X == X
+        filled = xp.where(seen, X, terms.gap_values)
+        if missing != "mean":
+            centred, present = _centred(terms, filled) * seen, xp.ones_like(X) * seen
+            factors = expected_factors(xp, terms.components, terms.ridges, centred, present)
+            filled = xp.where(seen, X, filled + factors @ terms.components * terms.scale)
+        X = filled
+    return X if method == "impute" else _MAPS[method](terms, X)
 
 
 def transform(terms: Terms, X: Any) -> Any:
@@ -74,3 +100,15 @@ def _scores_and_residual(terms: Terms, X: Any) -> tuple[Any, Any]:
 
 def _squared_norms(rows: Any) -> Any:
     return (rows * rows).sum(-1)
+
+
+_MAPS = {
+    formula.__name__: formula
+    for formula in (
+        transform,
+        inverse_transform,
+        hotelling_t2,
+        reconstruction_error,
+        log_likelihood,
+    )
+}

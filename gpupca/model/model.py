@@ -45,6 +45,7 @@ class Model:
     n_components, n_features, n_samples : k, n and the number of rows.
     feature_names : the column names, or None.
     whiten : False, True or "zca".
+    missing : "error", or how it fills the gaps of the rows that it scores: "mean" or "iterative".
     report : how the fit was computed and how accurate it is.
 
     Members that docs/api.md does not list, such as `record`, are for the rest of the package.
@@ -153,6 +154,10 @@ class Model:
     def whiten(self) -> bool | str:
         return self.record.whiten
 
+    @property
+    def missing(self) -> str:
+        return self.record.missing
+
     @cached_property
     def report(self) -> Report:
         record = self.record
@@ -174,7 +179,7 @@ class Model:
 
         ZCA gives n columns. `out`, such as a memory map, receives the scores. `device` computes
         somewhere other than where X lives. A tensor that needs gradients, or is being traced, goes
-        through ordinary torch operations, here and in the next four methods.
+        through ordinary torch operations, here and in the next five methods.
         """
         if type(X) is not np.ndarray and (apply := tracer_of(X)) is not None:
             if out is not None:
@@ -185,6 +190,15 @@ class Model:
     def inverse_transform(self, Z: Any) -> Any:
         """The points, (..., k) → (..., n), that have scores Z. It undoes whitening and scaling."""
         return self._rowwise("inverse_transform", Z)
+
+    def impute(self, X: Any) -> Any:
+        """A copy of X with its gaps filled, (..., n) → (..., n), in X's library.
+
+        They get their columns' means if `missing` is "mean". Otherwise they get what
+        probabilistic PCA expects, given the rest of the row.
+        """
+        self._require_known(noise=True)
+        return self._rowwise("impute", X)
 
     def reconstruction_error(self, X: Any) -> Any:
         """Each row's squared distance from the components' span after scaling, (..., n) → (...)"""

@@ -62,7 +62,7 @@ def _squared_norms(rows: Array) -> Array:
 class Projection:
     """The maps of one record in one precision on one queue, each made there at its first use.
 
-    The five that `Model` has too fill `out` with their result for each of a source's rows.
+    Those that `Model` has too fill `out` with their result for each of a source's rows.
     """
 
     def __init__(self, record: Record, backend: Backend, dtype: DType) -> None:
@@ -78,6 +78,9 @@ class Projection:
 
     def inverse_transform(self, source: Source, out: Array) -> None:
         source.project(*self._backward, out)
+
+    def impute(self, source: Source, out: Array) -> None:
+        source.map_rows(Shift(), self.dtype, lambda tile: tile, out)
 
     def hotelling_t2(self, source: Source, out: Array) -> None:
         scores = backend_of(out).xp.empty((len(out), len(self._record.components)), out.dtype)

@@ -15,6 +15,7 @@ from ..contract import AccuracyWarning, Contract
 from ..matrix.columns import Columns
 from ..matrix.weights import Weights
 from ..options import Options
+from ..solvers.imputation import Gaps
 from ..solvers.spectrum import Spectrum
 
 # A component is a cancellation if it is this much smaller than the columns that it is made of.
@@ -42,6 +43,8 @@ class Record(NamedTuple):
     precision: str
     device: str
     passes: int
+    missing: str = "error"
+    gap_values: Vector | None = None  # the columns' means, if they fill gaps and are not `mean`
 
     @property
     def backend(self) -> Backend:
@@ -72,6 +75,7 @@ class Origin(NamedTuple):
     device: str  # the one that computed
     passes: int = 1
     inherited: tuple[float, float] = (0.0, 0.0)  # an earlier fit's error, as shares of σᵢ and σ₁
+    gaps: Gaps | None = None
 
 
 def deviations(record: Record) -> Vector:
@@ -105,7 +109,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
     reported = errors + EPS[dtype] / 2 * sigma
     if any(origin.inherited):
         errors = reported = reported + origin.inherited[0] * sigma + origin.inherited[1] * sigma[0]
-    return Record(
+    record = Record(
         components,
         sigma,
         reported,
@@ -123,6 +127,31 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         spectrum.precision,
         origin.device,
         origin.passes,
+    )
+    return record if origin.gaps is None else _with_gaps(record, origin.gaps, options)
+
+
+def _with_gaps(record: Record, gaps: Gaps, options: Options) -> Record:
+    sigma, backend, (high, low, *_) = record.singular_values, record.backend, gaps.means.fill
+    if not gaps.is_settled:
+        warnings.warn(
+            f"missing='iterative' had not settled after {gaps.rounds} rounds: the singular values "
+            f"may yet move by {gaps.drift[0]:.1g} of their size. Keep fewer components, raise tol, "
+            "or drop the rows and columns that are mostly gaps.",
+            AccuracyWarning,
+            stacklevel=_callers_level(),
+        )
+    # An empty column's loadings are rounding. Null components need theirs, to stay orthonormal.
+    with backend.active():
+        is_rounding = backend.asarray(~record.null)[:, None] & backend.asarray(gaps.means.empty)
+        components = backend.publish(backend.xp.where(is_rounding, 0, record.components))
+    return record._replace(
+        components=components,
+        errors=record.errors + gaps.drift[0] * sigma + gaps.drift[1] * sigma[0],
+        dimensions=gaps.dimensions,
+        passes=record.passes + gaps.passes,
+        missing=options.missing,
+        gap_values=high + low if options.missing == "mean" and not options.center else None,
     )
 
 

@@ -10,6 +10,7 @@ from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, result_dtyp
 from ..backends.libraries import unwrap, wrap, writable_view
 from ..sources.base import Source
 from ..sources.opening import open_input
+from .gaps import filled
 from .projection import Projection
 from .record import Record
 
@@ -70,9 +71,11 @@ class Scorer:
     ) -> Any:
         """One of `Projection`'s maps, of each of the input's rows."""
         of_scores = method == "inverse_transform"
-        width = {"transform": self._width, "inverse_transform": self._n}.get(method)
+        imputes = method == "impute"
+        gaps = imputes or (self._record.missing != "error" and not of_scores)
+        width = self._n if of_scores or imputes else self._width if method == "transform" else None
         names = None if of_scores else self._record.feature_names
-        given = open_input(X, device, progress, select=names, flatten=True)
+        given = open_input(X, device, progress, select=names, flatten=True, gaps=gaps)
         if given.is_lazy:
             if out is not None:
                 raise ValueError("out cannot go with Dask input. Store the lazy result with Dask.")
@@ -92,13 +95,16 @@ class Scorer:
                 result = _checked_out(out, shape, source)
             if rows:
                 flat = result.reshape(rows, *trailing)
+                source = filled(source, self._record) if gaps else source
                 getattr(projection, method)(source, flat)
                 # A NaN or infinity spoils every result of its row, so one column shows it.
                 is_ready = source.backend.is_synchronous and backend_of(flat).is_synchronous
-                if is_ready and not np.isfinite((flat if width is None else flat[:, 0]).sum()):
+                if is_ready and not np.isfinite(
+                    (flat[:, 0] if width and not imputes else flat).sum()
+                ):
                     source.require_finite(given.names)
             if out is None:
-                return wrap(result, given.library)
+                return given.with_values(result) if imputes else wrap(result, given.library)
             wrap(result, unwrap(out)[1])  # makes the stream of out's library wait for the scores
             return out
 

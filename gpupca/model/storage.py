@@ -13,6 +13,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED
 import numpy as np
 from numpy.lib import format as npy
 
+from ..options import MISSING
 from .files import replacing
 from .record import IMPORTED, Record, deviations, variance_ratios
 
@@ -115,7 +116,7 @@ def _check_record(record: Record) -> None:
             raise ValueError(f"{name} is not positive")
         if not field.startswith("mean") and not (values >= 0).all():
             raise ValueError(f"{name} is negative")
-    names = record.feature_names
+    names, gap_values = record.feature_names, record.gap_values
     with np.errstate(all="ignore"):
         faults = {
             "there are more components than features": max(k, record.dimensions) > n,
@@ -124,6 +125,9 @@ def _check_record(record: Record) -> None:
             "the mean is not finite": not np.isfinite(record.mean_high + record.mean_low).all(),
             "components is not orthonormal": not _is_orthonormal(record.components, _MOST_SKEW),
             "precision is unknown": record.precision not in ("int8", "float32", "float64"),
+            "missing is unknown": record.missing not in MISSING,
+            "gap_values is not finite": gap_values is not None
+            and not np.isfinite(gap_values).all(),
             "feature_names has repeats": names is not None and len(set(names)) < n,
         }
     if any(faults.values()):
@@ -168,6 +172,9 @@ def _to_arrays(record: Record) -> dict[str, Any]:
     arrays["whiten"] = next(name for name, value in _WHITEN.items() if value == record.whiten)
     for name, (field, dtype, _) in _LAYOUT.items():
         arrays[name] = np.asarray(getattr(record, field), dtype)
+    arrays["missing"] = record.missing
+    if record.gap_values is not None:
+        arrays["gap_values"] = record.gap_values
     if record.feature_names is not None:
         arrays["feature_names"] = np.array(record.feature_names, np.str_)
         # NumPy's strings lose their trailing NUL characters.
@@ -195,6 +202,9 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Record:
         field: _read(arrays, name, dtype, shapes[shape])
         for name, (field, dtype, shape) in _LAYOUT.items()
     }
+    for name, dtype, shape in ("missing", np.str_, ()), ("gap_values", np.float64, shapes["n"]):
+        if name in arrays:
+            fields[name] = _read(arrays, name, dtype, shape)
     record = Record(
         components=components,
         whiten=_WHITEN[_read(arrays, "whiten", np.str_)],

@@ -77,7 +77,9 @@ def project(model: Model, X: Any, components: Sequence[int]) -> np.ndarray:
         pair = [0]
     elif len(pair) != 2 or not all(isinstance(i, Integral) and 0 <= i < k for i in pair):
         raise ValueError(f"components must be two numbers from 0 to {k - 1}, not {components}")
-    all_scores = np.asarray(to_host(model.truncate(max(pair) + 1).transform(X)))
+    if model.missing != "iterative":  # which fills gaps from all of its components
+        model = model.truncate(max(pair) + 1)
+    all_scores = np.asarray(to_host(model.transform(X)))
     return all_scores[:, pair].astype(np.float64, copy=False)
 
 

@@ -1,5 +1,7 @@
 """What a kind of input must offer: a few passes over its shifted values."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends import CPU
-from ..backends.base import Arithmetic, Array, Backend, DType, Shift, Vector
+from ..backends.base import FLOAT64, Arithmetic, Array, Backend, DType, Shift, Vector
 from .costs import Costs
+from .gaps import Fill, Prior
 
 # One number for each row, from its scores and from a row as long as the residual that they leave.
 Measure = Callable[[Array, Array], Array]
 Fault = tuple[int, int, float]  # a row, a column and the value there
+MISSING_REMEDY = "fit with missing='mean' or missing='iterative'"
 
 
 class NonFiniteError(ValueError):
@@ -22,9 +26,10 @@ class NonFiniteError(ValueError):
     def __str__(self) -> str:
         row, column, value, names = self.args
         name = "" if names is None else f" ({names[column]!r})"
+        what, option = ("NaN", f", or {MISSING_REMEDY}") if np.isnan(value) else ("infinity", "")
         return (
-            f"X contains {'NaN' if np.isnan(value) else 'infinity'}, first at row {row}, "
-            f"column {column}{name}. Drop or impute those values."
+            f"X contains {what}, first at row {row}, column {column}{name}. "
+            f"Drop or impute those values{option}."
         )
 
 
@@ -76,6 +81,27 @@ class Source(ABC):
         with self.backend.active():
             if fault := self.first_non_finite():
                 raise NonFiniteError(*fault, names) from None
+
+    def may_have_gaps(self) -> bool:
+        """False only if that is known without a pass. A gap reads as NaN until it is filled."""
+        return True
+
+    @abstractmethod
+    def filled(self, fill: Fill) -> Source:
+        """The same values, not copied, with `fill` in their gaps."""
+
+    @abstractmethod
+    def observed(self, shift: Shift) -> Vector:
+        """4 × n: `moments` of the values that are there, their rows' weight, and their count.
+
+        Rows of no weight do not count.
+        """
+
+    def factors(self, prior: Prior) -> Array:
+        """Each row's, m × k in float64, while the gaps are not filled. Zero for a complete row."""
+        out = self.backend.xp.empty((self.shape[0], len(prior.ridge)))
+        self.map_rows(Shift(prior.mean.high), FLOAT64, prior.factors_on(self.backend), out)
+        return out
 
     @abstractmethod
     def moments(self, shift: Shift, precision: DType) -> Sums:

@@ -48,6 +48,10 @@ class FormedCosts(Costs):
         return size * (2 * width / rates.float64 + self.read(precision, rates) / _GRAM_READS)
 
 
+class FilledCosts(Costs):
+    is_at_hand = False  # whole rows would round what fills their gaps
+
+
 class ChunkedCosts(Costs):
     is_at_hand, is_rebuilt = False, True
 

@@ -1,8 +1,10 @@
 """A dense array or memory map, and passes over it, tile by tile, on any backend."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,23 @@ from numpy.typing import NDArray
 
 from ..backends import CPU, Backend, backend_named, backend_of
 from ..backends.algebra import host, put
-from ..backends.base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, T, Tile, Vector
+from ..backends.base import (
+    FLOAT64,
+    Arithmetic,
+    Array,
+    DType,
+    Shift,
+    Sweep,
+    T,
+    Tile,
+    Vector,
+    cut_shift,
+)
 from .base import Fault, Rotation, Source, Sums
-from .costs import Costs
+from .costs import Costs, FilledCosts
+from .gaps import Fill, zeroed
 from .inputs import Input, Reading, check_dtype, check_shape
-from .masks import unwrap_unmasked
+from .masks import split_mask, unwrap_unmasked
 from .progress import Progress
 from .sums import add_into, pairwise_sum
 
@@ -23,6 +37,7 @@ _AT_HOME, _STREAMED = Costs(), Costs(streamed=True)
 
 class DenseInput(Input):
     def __init__(self, X: Any, reading: Reading) -> None:
+        X, mask = split_mask(X) if reading.gaps else (X, None)
         values, self.library = read_array(X)
         home = backend_of(values)
         if reading.flatten and values.ndim not in (0, 2):
@@ -30,7 +45,10 @@ class DenseInput(Input):
             with home.active():
                 values = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
         check_shape(values.shape)
-        self.source = DenseSource(values, backend_named(reading.device, home), reading.progress)
+        source = DenseSource(values, backend_named(reading.device, home), reading.progress)
+        if mask is not None:
+            source.mask = mask.reshape(values.shape)
+        self.source = source
 
 
 def read_array(X: Any) -> tuple[Array, str]:
@@ -48,6 +66,9 @@ def read_array(X: Any) -> tuple[Array, str]:
 
 
 class DenseSource(Source):
+    mask: Array | None = None  # true at the gaps, besides any NaN
+    fill: Fill | None = None
+
     def __init__(self, values: Array, backend: Backend, progress: bool | None = None) -> None:
         self.values, self.backend, self.home = values, backend, backend_of(values)
         self.shape, self.dtype = values.shape, values.dtype
@@ -56,6 +77,14 @@ class DenseSource(Source):
         self._long_axis = int(self.shape[1] > 2 * self.shape[0])
 
     def rows(self, indices: NDArray[Any]) -> Vector:
+        rows = self._stored_rows(indices)
+        if self.mask is not None:
+            rows[CPU.asarray(self.mask[indices])] = np.nan
+        if self.fill is not None:
+            self.fill.part(indices).on_host().write(rows)
+        return rows
+
+    def _stored_rows(self, indices: NDArray[Any]) -> Vector:
         if self.home.is_synchronous:
             return host(self.values[indices])
         return host(CPU.asarray(self._bits(indices)).view(self.dtype))
@@ -84,16 +113,34 @@ class DenseSource(Source):
 
         return next(filter(None, self._sweep(Shift(), search, FLOAT64)), None)
 
-    def moments(self, shift: Shift, precision: DType) -> Sums:
-        def line_up(tiles: Iterator[Tile]) -> Array:
-            return self.backend.xp.concatenate([tile.moments() for tile in tiles], axis=1)
+    def may_have_gaps(self) -> bool:
+        return self.mask is not None or self.dtype.kind not in "biu"
 
-        if self._long_axis:
-            parts = self._sweep(shift, line_up, precision, axis=1)
-            both = parts[0] if len(parts) == 1 else np.hstack(parts)  # only the host has workers
-        else:
-            both = self._add_up(shift, lambda tile: tile.moments(), precision)
-        both = self.column_home.asarray(both)
+    def filled(self, fill: Fill) -> Source:
+        if not self.may_have_gaps():
+            return self
+        filled = copy.copy(self)
+        filled.fill = fill
+        if self.costs.is_at_hand:
+            filled.costs = FilledCosts(self.costs.streamed)
+        return filled
+
+    def observed(self, shift: Shift) -> Vector:
+        backend, xp = self.backend, self.backend.xp
+
+        def census(tile: Tile) -> Array:
+            values, roots = tile.values(), shift.row_scale
+            if roots is not None:
+                roots = backend.asarray(roots if self._long_axis else roots[tile.span])
+            weights = xp.ones(len(values)) if roots is None else roots * roots
+            totals = xp.stack([weights, xp.sign(weights)]) @ (values == values).astype(FLOAT64)
+            moments = backend.tile(zeroed(xp, values), Shift(None, roots), FLOAT64).moments()
+            return xp.concatenate([moments, totals])
+
+        return host(self._by_column(Shift(shift.pivot), census, FLOAT64))
+
+    def moments(self, shift: Shift, precision: DType) -> Sums:
+        both = self.column_home.asarray(self._by_column(shift, lambda t: t.moments(), precision))
         return Sums(both[0], both[1])
 
     def gram(
@@ -243,6 +290,17 @@ class DenseSource(Source):
         with nullcontext() if self.backend.holds(out) else self.backend.in_this_thread():
             self._sweep(Shift(pivot), fill, weights.dtype, 0, weights.shape[1], only)
 
+    def _by_column(self, shift: Shift, term: Callable[[Tile], Array], precision: DType) -> Array:
+        """A few sums for each column, from those of each tile."""
+
+        def line_up(tiles: Iterator[Tile]) -> Array:
+            return self.backend.xp.concatenate([term(tile) for tile in tiles], axis=1)
+
+        if not self._long_axis:
+            return self._add_up(shift, term, precision)
+        parts = self._sweep(shift, line_up, precision, axis=1)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)  # only the host has workers
+
     def _add_up(
         self, shift: Shift, term: Callable[[Tile], Array], precision: DType, *plan: Any
     ) -> Array:
@@ -262,7 +320,28 @@ class DenseSource(Source):
     ) -> list[T]:
         unit, size = ("rows", "columns")[axis], self.shape[0] * self.shape[1]
         with Progress(self._progress, self.shape[axis], unit, size) as advance:
-            return self._run(shift, Sweep(precision, axis, width, only, advance, amid_blas), task)
+            plan = Sweep(precision, axis, width, only, advance, amid_blas)
+            if self.mask is None and self.fill is None:
+                return self._run(shift, plan, task)
+            if shift.pivot is None:  # with a pivot, no tile is X's own memory
+                shift = shift._replace(pivot=np.zeros(self.shape[1]))
+            mend = partial(self._mended, shift, plan)
+            plain = plan._replace(only=None, amid_blas=False)
+            return self._run(Shift(shift.pivot), plain, lambda tiles: task(map(mend, tiles)))
+
+    def _mended(self, shift: Shift, plan: Sweep, tile: Tile) -> Tile:
+        """A tile of X − pivot with its gaps marked or filled, and then the rest of the shift."""
+        backend, values = self.backend, tile.values()
+        rows, columns = (slice(None), tile.span) if plan.axis else (tile.span, slice(None))
+        pivot, *scales = cut_shift(shift, tile.span, plan.axis)
+        if self.mask is not None:
+            backend.xp.copyto(values, np.nan, where=backend.asarray(self.mask[rows, columns]))
+        if self.fill is not None:
+            self.fill.part(rows, columns).write(values, pivot, backend)
+        rest = Shift(None, *(None if part is None else backend.asarray(part) for part in scales))
+        mended = backend.tile(values, rest, plan.precision)
+        mended.span = tile.span
+        return mended
 
     def _run(self, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]) -> list[T]:
         return self.backend.sweep(self.values, shift, plan, task)

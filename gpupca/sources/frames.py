@@ -19,6 +19,7 @@ class FrameInput(DenseInput):
     def __init__(self, X: Any, reading: Reading) -> None:
         values, self.names = frame_values(X, reading.select)
         super().__init__(values, reading)
+        self._frame = X
 
     @staticmethod
     def recognises(X: object) -> bool:
@@ -37,6 +38,31 @@ class FrameInput(DenseInput):
         import pyarrow
 
         return pyarrow.Table.from_batches([X])  # whose names scikit-learn can see
+
+    def with_values(self, values: Array) -> Any:
+        """Columns that were not read, such as labels, stay where they are."""
+        frame, names = self._frame, self.names or ()
+        if is_instance(frame, "polars", "DataFrame"):
+            import polars
+
+            return frame.with_columns(map(polars.Series, names, values.T))
+        if _is_arrow(frame):
+            columns = dict(zip(names, values.T, strict=True))
+            pairs = zip(frame.column_names, frame.columns, strict=True)
+            arrays = [columns.get(name, column) for name, column in pairs]
+            return type(frame).from_arrays(arrays, frame.column_names)
+        labels = tuple(map(str, frame.axes[-1]))
+        places = _places(labels, names or labels)
+        if frame.ndim == 1:
+            row = frame.astype(values.dtype if len(places) == len(labels) else object)
+            row.iloc[places] = values
+            return row
+        if labels == (names or labels):
+            return type(frame)(values, frame.index, frame.columns, copy=False)
+        frame = frame.copy()
+        for place, column in zip(places, values.T, strict=True):
+            frame.isetitem(place, column)
+        return frame
 
 
 def _is_arrow(X: object) -> bool:

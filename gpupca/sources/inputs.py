@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from ..backends.base import DType
+from ..backends.base import Array, DType
+from ..backends.libraries import wrap
 from .base import Source
 
 
@@ -17,6 +18,7 @@ class Reading(NamedTuple):
     progress: bool | None
     select: Sequence[str] | None
     flatten: bool
+    gaps: bool = False  # masked entries are not refused, and read as NaN
 
     def open(self, X: Any) -> Input:
         return self.opener(X, self)
@@ -66,6 +68,10 @@ class Input:
     def fold(self, tally: T, sample_weight: Any, kept: bool, check: Check[T] = None) -> T:
         """`tally` with all the rows, each read once. `check` sees it before any long wait."""
         return tally.add(self, sample_weight, kept)
+
+    def with_values(self, values: Array) -> Any:
+        """X with these in place of the values that were read. X itself stays as it is."""
+        return wrap(values, self.library)
 
     def map_rows(self, function: Callable[[Any], Any]) -> Any:
         """The lazy array of `function` of each batch. It takes (..., n) to (..., k) or to (...)."""

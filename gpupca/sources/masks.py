@@ -1,4 +1,4 @@
-"""Refuse masked entries. Conversion to an array would expose the fill values beneath them."""
+"""Find masked entries. Conversion to an array would expose the fill values beneath them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,33 @@ import numpy as np
 
 from ..backends.base import Array, is_instance
 from ..backends.libraries import unwrap
+from .base import MISSING_REMEDY
 
 _MOST_DIMENSIONS = 64  # NumPy's limit, which it reports itself
+
+
+class _MaskedError(ValueError):
+    pass
+
+
+def split_mask(X: Any) -> tuple[Any, Array | None]:
+    """X with no mask, and where it was masked, if anywhere. Only sequences are copied."""
+    if is_instance(X, "torch.masked", "MaskedTensor"):
+        return X.get_data(), unwrap(~X.get_mask())[0]
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
+        return X.data, (X.mask if X.mask.any() else None)
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.hasobject:
+        return X.filled(np.nan), None
+    if not _is_nested(type(X)):
+        array = unwrap(X)[0]
+        return split_mask(array) if isinstance(array, np.ma.MaskedArray) else (X, None)
+    try:
+        return unwrap_unmasked(X, "X")[0], None
+    except _MaskedError:
+        parts = map(split_mask, X)
+        return [
+            item if mask is None else np.where(mask, np.nan, item) for item, mask in parts
+        ], None
 
 
 def unwrap_unmasked(value: Any, name: str, place: tuple[int, ...] = ()) -> tuple[Array, str]:
@@ -55,7 +80,8 @@ def _is_nested(kind: type) -> bool:
 def _refuse(mask: Any, name: str, place: tuple[int, ...]) -> None:
     if mask.any():
         first = (*place, *map(int, np.unravel_index(mask.argmax(), mask.shape)))
-        raise ValueError(
+        option = f" Or {MISSING_REMEDY}." * (name == "X")
+        raise _MaskedError(
             f"{name} has masked entries, first at {first}. Fill them with numpy.ma.filled, "
-            "or drop their rows."
+            f"or drop their rows.{option}"
         )

@@ -10,6 +10,7 @@ from .dense import DenseInput, read_array
 from .frames import FrameInput
 from .inputs import Input, Reading, check_shape
 from .iterators import IteratorInput, is_list_of_batches
+from .masks import split_mask
 from .padded import without_padding
 from .sparse_arrays import SparseInput
 
@@ -33,13 +34,14 @@ def open_input(
     select: Sequence[str] | None = None,
     flatten: bool = False,
     consume: bool = False,
+    gaps: bool = False,
 ) -> Input:
     """X, checked as far as that reads none of it.
 
     `select` picks a table's columns by name. `flatten` allows any leading dimensions. `consume`
-    allows what can be read only once.
+    allows what can be read only once. `gaps` allows masked entries.
     """
-    reading = Reading(_open, device, progress, select, flatten)
+    reading = Reading(_open, device, progress, select, flatten, gaps)
     if not consume:
         return _open(X, reading)
     return (IteratorInput if is_list_of_batches(X) else kind_of(X))(X, reading)
@@ -55,11 +57,12 @@ def open_batch(
     return _open(X, reading), sample_weight
 
 
-def with_shape(X: Any) -> Any:
+def with_shape(X: Any, gaps: bool = False) -> Any:
     """X, or an array of it if it has no shape. It must have two dimensions or more."""
     if not hasattr(X, "shape"):
         _rereadable_kind(X)
-        X = read_array(X)[0]
+        X, mask = split_mask(X) if gaps else (X, None)
+        X = read_array(X)[0] if mask is None else np.ma.masked_array(X, mask)
     if len(X.shape) < 2:
         check_shape(tuple(X.shape))
     return X

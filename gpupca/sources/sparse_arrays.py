@@ -27,8 +27,9 @@ from ..backends.base import (
 from ..backends.sparse import SparseMatrix
 from ..backends.sparse_formats import home_of, is_sparse, read_sparse
 from .base import Fault, Measure, Rotation, Source, Sums
-from .costs import SparseCosts
+from .costs import FilledCosts, SparseCosts
 from .dense import DenseSource
+from .gaps import Fill
 from .inputs import Input, Reading, check_dtype, check_shape
 
 _LEAST_SHARE = 1e-3  # of a row's squared norm, that a difference of squares still gives accurately
@@ -78,6 +79,12 @@ class SparseSource(DenseSource):
     def first_non_finite(self) -> Fault | None:
         place = self.values.first_non_finite()
         return place and (*place, float(self.rows(np.array(place[:1]))[0, place[1]]))
+
+    def may_have_gaps(self) -> bool:
+        return self.dtype.kind == "f" and bool(self.backend.xp.isnan(self.values.data).any())
+
+    def filled(self, fill: Fill) -> Source:
+        return _FilledSparseSource(self, fill, self._progress) if self.may_have_gaps() else self
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
         return _moments(self._shifted(shift), shift.row_scale is not None)
@@ -175,6 +182,20 @@ class SparseSource(DenseSource):
 
     def _run(self, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]) -> list[T]:
         return self.values.sweep(shift, plan._replace(only=None, amid_blas=False), task)
+
+
+class _FilledSparseSource(DenseSource):
+    """A sparse matrix that stores NaN. Every pass over it is one of dense tiles."""
+
+    def __init__(self, sparse: SparseSource, fill: Fill, progress: bool | None) -> None:
+        super().__init__(sparse.values, sparse.backend, progress)
+        self._sparse, self.home, self.fill, self.costs = sparse, sparse.home, fill, FilledCosts()
+
+    def _stored_rows(self, indices: NDArray[Any]) -> Vector:
+        return self._sparse.rows(indices)
+
+    def _run(self, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]) -> list[T]:
+        return self._sparse._run(shift, plan, task)
 
 
 def _apply(values: SparseMatrix, shift: Shift) -> SparseMatrix:

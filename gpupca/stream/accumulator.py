@@ -168,6 +168,11 @@ def solve_stream(stream: Stream, options: Options) -> tuple[Spectrum, Origin]:
 
 def checked_stream(options: Options, device: str | None = None) -> Stream:
     """An empty stream, if these options can go with one."""
+    if options.missing != "error":
+        raise ValueError(
+            f"missing={options.missing!r} reads the rows more than once, but a stream is read "
+            "once. Pass an array, a memory map or a Dask array, or fill each batch first."
+        )
     if options.svd_solver != "auto":
         raise ValueError(
             f"svd_solver={options.svd_solver!r} needs all the rows at once, but a stream is read "

@@ -64,7 +64,7 @@ def test_the_printed_account(run):
     assert model.summary() in out
     assert str(model.report) in out
     assert "x 0.894 -0.447" in " ".join(out.split())
-    assert "Note" not in out
+    assert out.count("Note") == out.count("Note: 29% of the rows were dropped") == 1
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -79,7 +79,7 @@ def test_the_page_lists_every_array(path):
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
     page = page.partition("## Pickles")[0]
     with np.load(path) as file:
-        assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == set(file)
+        assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == {*file, "gap_values"}
 
 
 @pytest.mark.parametrize(

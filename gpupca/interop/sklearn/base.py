@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ...backends.libraries import uncompiled
 from ...model import migrations
 from ...model.model import Model, tracer_of
+from ...options import Missing
 from ...sources.opening import kind_of, with_shape
 from ..torch import run_while_compiling
 from .editing import Edits
@@ -68,6 +69,7 @@ def _bring_up_to_date(estimator: "Estimator") -> None:
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     progress: bool | None = None
+    missing: Missing = "error"  # also for a pickle that is older than the option
     _model: Model | None = None  # None again after each `partial_fit`, until a result is read
     _edits: Edits | None = None  # of `_model`, which stays as it was fitted
     _n_features_out = result("n_components")
@@ -89,6 +91,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -146,7 +149,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         elif is_traced(X):
             return X  # the model checks its width in a way that can be traced
         if (table := kind_of(X).labelled(X)) is None:
-            X = with_shape(X)
+            X = with_shape(X, gaps=self.missing != "error")
         seen = X if table is None else with_shape(table)
         flat = len(seen.shape) == 2
         # validate_data takes longer than transforming a row, so call it only if it may object.

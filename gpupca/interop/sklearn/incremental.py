@@ -68,7 +68,8 @@ class IncrementalPCA(PCA):
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Add a batch of any length. It is checked whatever `check_input` says."""
-        return super().partial_fit(X)
+        super().partial_fit(X)
+        return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:  # type: ignore[override]
         """`fit`, then `transform`."""

@@ -9,18 +9,28 @@ import numpy as np
 from sklearn.base import (
     OneToOneFeatureMixin,
 )
+from sklearn.utils.metaestimators import available_if
 
 from ...backends import CPU, to_host
 from ...fitting import fit_spectrum
 from ...matrix.weights import read_weights
 from ...model.model import Model
-from ...options import Count, Precision, Solver, Whiten, read_options
+from ...options import Count, Missing, Precision, Solver, Whiten, read_options
 from ...sources.inputs import check_shape
 from ...stream.accumulator import Accumulator, checked_stream
 from ...stream.resuming import Dropped
 from .base import Estimator, Normalizer, contract_if_zero, editable, result
 
 _OPTIONS = tuple(inspect.signature(read_options).parameters)
+
+
+def _can_stream(pca: Estimator) -> bool:
+    if pca.missing in ("mean", "iterative"):
+        raise AttributeError(
+            f"partial_fit sees each row once, but missing={pca.missing!r} reads them again. "
+            "Use fit, with a memory map or a Dask array if they do not fit in memory."
+        )
+    return True
 
 
 class PCA(Estimator):
@@ -76,6 +86,7 @@ class PCA(Estimator):
         scale: bool = False,
         whiten: Whiten = False,
         ddof: float = 1,
+        missing: Missing = "error",
         svd_solver: Solver = "auto",
         precision: Precision = "auto",
         tol: float | None = None,
@@ -92,6 +103,7 @@ class PCA(Estimator):
         self.scale = scale
         self.whiten = whiten
         self.ddof = ddof
+        self.missing = missing
         self.svd_solver = svd_solver
         self.precision = precision
         self.tol = tol
@@ -128,6 +140,7 @@ class PCA(Estimator):
         self._accumulator, self._dropped, self._fitted_options = None, dropped, options
         return self
 
+    @available_if(_can_stream)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. Results equal one `fit` of all the rows, and are computed when next read.
 
@@ -188,6 +201,7 @@ class PCA(Estimator):
         assert self._accumulator is not None
         options = self._fitted_options.copy()
         del options["svd_solver"], options["precision"]  # settled when the rows were read
+        options.pop("missing", None)
         return self._accumulator.fit(**options)
 
     def _start(self, X: Any, sample_weight: Any) -> Accumulator | None:

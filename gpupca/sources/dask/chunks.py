@@ -12,6 +12,7 @@ from ...backends.base import is_instance
 from ...backends.cpu.threads import blas_threads, one_core
 from ..base import Fault
 from ..frames import frame_values
+from ..gaps import Fill
 from ..inputs import Reading
 from ..progress import Progress
 
@@ -118,6 +119,8 @@ def first_non_finite(nodes: NDArray[np.object_], reading: Reading) -> Fault | No
 def _inspect(chunk: Any, reading: Reading) -> tuple[tuple[int, int], Fault | None]:
     source = reading.open(chunk).source
     with source.backend.active():
+        if reading.gaps:
+            source = source.filled(Fill.zeros(source.shape[1]))
         return source.shape, source.first_non_finite() if source.shape[0] else None
 
 

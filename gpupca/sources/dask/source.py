@@ -1,5 +1,6 @@
 """Passes over a Dask array, for the solvers that need several. Each is one Dask reduction."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...backends.algebra import host
 from ...backends.base import Arithmetic, Array, DType, Shift, Vector
 from ..base import Fault, Rotation, Source, Sums
 from ..costs import ChunkedCosts
+from ..gaps import Fill, Prior
 from ..inputs import Reading
 from . import chunks
 from .chunks import Node, task
@@ -36,6 +38,7 @@ class DaskSource(Source):
     """The client holds only what has a short side: operands, and the sums of the tasks' results."""
 
     costs = ChunkedCosts()
+    fill: Fill | None = None
 
     def __init__(self, X: Any, like: Source, reading: Reading) -> None:
         self.shape, self.dtype = X.shape, X.dtype
@@ -53,10 +56,26 @@ class DaskSource(Source):
         out = np.empty((len(indices), self.shape[1]))
         for place, part in zip(places, chunks.compute(nodes, nodes, self._progress), strict=True):
             out[place] = part
+        if self.fill is not None:
+            self.fill.part(indices).write(out)
         return out
 
     def first_non_finite(self) -> Fault | None:
         return chunks.first_non_finite(self._grid.nodes, self._reading)
+
+    def filled(self, fill: Fill) -> Source:
+        filled = copy.copy(self)
+        filled.fill = fill.on_host()
+        return filled
+
+    def observed(self, shift: Shift) -> Vector:
+        parts = self._reduce(self._grid, "observed", shift, 0, lambda _: ())
+        return np.hstack([part for (part,) in parts])
+
+    def factors(self, prior: Prior) -> Array:
+        nodes = _Grid(chunks.joined(self._X, 1)).nodes[:, 0]
+        leaves = [task(_factors, node, prior=prior.on_host(), on=self._reading) for node in nodes]
+        return np.concatenate(chunks.compute(leaves, leaves, self._progress))
 
     def moments(self, shift: Shift, precision: DType) -> Sums:
         parts = self._reduce(self._grid, "moments", shift, 0, lambda _: (precision,))
@@ -103,7 +122,8 @@ class DaskSource(Source):
     ) -> None:
         """Only the textbook solvers, which copy X anyway, want its rows in one place."""
         whole = self._reading._replace(progress=self._progress).open(self._X.compute())
-        whole.source.map_rows(shift, precision, function, out)
+        source = whole.source if self.fill is None else whole.source.filled(self.fill)
+        source.map_rows(shift, precision, function, out)
 
     def _over_lines(
         self, method: str, shift: Shift, over: int, arguments: _Arguments
@@ -122,7 +142,8 @@ class DaskSource(Source):
             spans = columns, rows, columns  # of the pivot and the two scales
             part = Shift(*(v if v is None else v[s] for v, s in zip(shift, spans, strict=True)))
             rest = arguments((rows, columns)[over])
-            leaves.append(task(_pass, node, method=method, shift=part, rest=rest, on=self._reading))
+            fill, on = self.fill and self.fill.part(rows, columns), self._reading
+            leaves.append(task(_pass, node, method=method, shift=part, rest=rest, fill=fill, on=on))
         cells = np.fromiter(leaves, object).reshape(grid.nodes.shape)
         lines = (cells if over else cells.T).tolist()
         return chunks.compute([chunks.tree(_add, line) for line in lines], leaves, self._progress)
@@ -137,15 +158,21 @@ def _rows(chunk: Any, reading: Reading, rows: NDArray[Any]) -> Vector:
     return reading.open(chunk).source.rows(rows)
 
 
+def _factors(chunk: Any, prior: Prior, on: Reading) -> Vector:
+    source = on.open(chunk).source
+    with source.backend.active():
+        return host(source.factors(prior))
+
+
 def _pass(
-    chunk: Any, method: str, shift: Shift, rest: tuple[Any, ...], on: Reading
+    chunk: Any, method: str, shift: Shift, rest: tuple[Any, ...], fill: Fill | None, on: Reading
 ) -> tuple[Vector, ...]:
     source = on.open(chunk).source
     if shift.row_scale is not None:
         with source.home.active():
             shift = shift._replace(row_scale=source.home.asarray(shift.row_scale))
     with source.backend.active():
-        result = getattr(source, method)(shift, *rest)
+        result = getattr(source if fill is None else source.filled(fill), method)(shift, *rest)
         parts = result if isinstance(result, Sums) else (result,)
         return tuple(host(part) for part in parts if part is not None)
 
