@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpupca.backends import backend_named
 from gpupca.backends.base import FLOAT32, FLOAT64, Shift
 
 VALUES = 2**29  # 2.1 GB in float32, far more than the L2 cache holds
+DIGITS = 2, 3, 4
 
 
 def milliseconds(run, repeats=5):
@@ -35,7 +37,7 @@ def gaussian(rows, columns, dtype=FLOAT32):
 def gram_row(columns):
     import cupy.cublas
 
-    from gpupca.backends.cuda import integer as cuda_integer
+    from gpupca.backends.cuda import digits as cuda_digits
     from gpupca.backends.cuda import kernels as cuda_kernels
 
     X = gaussian(VALUES // columns, columns)
@@ -44,7 +46,7 @@ def gram_row(columns):
     return [
         columns,
         milliseconds(lambda: cuda_kernels.gram(X, shift, units)),
-        milliseconds(lambda: cuda_integer.integer_gram(X, shift, units), 3),
+        *(milliseconds(partial(cuda_digits.digit_gram, X, shift, d, 0, units), 3) for d in DIGITS),
         milliseconds(lambda: cuda_kernels.prepare(X, shift, FLOAT64, True, units)),
         milliseconds(lambda: wide.T @ wide, 1),
         milliseconds(lambda: cupy.cublas.syrk("T", wide), 1),
@@ -90,7 +92,15 @@ def tables():
         (
             "Milliseconds for the Gram of 2²⁹ float32 values. Ours include the pivot and the "
             "column sums; cuBLAS's float64 routines need the widening first.",
-            ["columns", "fused float64", "int8 digits", "widening", "dgemm", "dsyrk", "sgemm"],
+            [
+                "columns",
+                "fused float64",
+                *(f"{d} digits" for d in DIGITS),
+                "widening",
+                "dgemm",
+                "dsyrk",
+                "sgemm",
+            ],
             [gram_row(columns) for columns in (16, 64, 128, 256, 384, 512, 1024, 2048)],
         ),
         (

@@ -40,6 +40,7 @@ def gpu_peers(workload):
     return [
         *covariance_routes(workload),
         *tf32_routes(workload),
+        Contender("TorchDR ExactIncrementalPCA", PEER, torchdr, "torchdr", covariance),
         Contender("cuML", PEER, cuml, "cuml", covariance),
         Contender(DEFAULT, PEER, scikit_learn_on_gpu, "torch", unset, slow=randomized),
         Contender("scikit-learn covariance_eigh", PEER, gram, "torch", unset or covariance),
@@ -114,6 +115,13 @@ def cuml(problem):
     from cuml import PCA
 
     return lambda: PCA(n_components=problem.workload.components).fit(problem.X).singular_values_
+
+
+def torchdr(problem):
+    from torchdr import ExactIncrementalPCA
+
+    X, k = library_array("torch", problem.X, problem.workload.device), problem.workload.components
+    return lambda: (ExactIncrementalPCA(k).fit(X).explained_variance_ * len(X)) ** 0.5
 
 
 def pca_lowrank(problem):

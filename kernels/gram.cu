@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(256, 2)
 gram_narrow(const In* x, index_t rows, int columns, index_t row_stride, index_t column_stride,
             const double* pivot, const double* row_scale, double* partials) {
     constexpr int GROUPS = SIDE / 8, BANDS = (GROUPS + 1) / 2, WARPS = 8;
-    constexpr int STEPS = (sizeof(In) > 4 ? 8 : 16) / GROUPS;  // enough loads in flight
+    constexpr int STEPS = (sizeof(In) > 4 || (MMA_ARCH >= 1000 && SIDE == 32) ? 8 : 16) / GROUPS;  // loads in flight, short of spilling
     __shared__ double total[SIDE + 2][SIDE];
     const int warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 

@@ -1,10 +1,7 @@
 // tile = diag(row_scale)·(X − pivot)·diag(column_scale), from any strides and type, ready for cuBLAS,
 // with each column's sum, sum of squares and largest magnitude in float64.
-// Any pointer but `x` may be null.
-//
-// A thread keeps one column. A block covers `across` columns and 256 / `across` rows at a time, laid
-// out so that neighbouring threads touch neighbouring memory. `partials` is gridDim.y × 3 × columns.
-#include "common.cuh"
+// Any pointer but `x` may be null. `partials` is gridDim.y × 3 × columns.
+#include "place.cuh"
 
 template <class In, class Out>
 __global__ void __launch_bounds__(256, sizeof(In) > 1 ? 3 : 2)  // with three blocks, bytes spill
@@ -12,11 +9,9 @@ prepare(const In* x, index_t rows, index_t columns, index_t row_stride, index_t 
         const double* pivot, const double* row_scale, const double* column_scale,
         int across, int column_major, Out* tile, double* partials) {
     constexpr int LOADS = 8;  // in flight for each thread
-    __shared__ double moments[3][256];
-    const int down = 256 / across;
-    const int i = column_major ? threadIdx.x % down : threadIdx.x / across;
-    const int j = column_major ? threadIdx.x / down : threadIdx.x % across;
-    const index_t column = index_t(blockIdx.x) * across + j;
+    const Place place(across, column_major);
+    const int down = place.down, i = place.i;
+    const index_t column = place.column;
 
     double sum = 0, square = 0, peak = 0;
     if (column < columns) {
@@ -43,20 +38,5 @@ prepare(const In* x, index_t rows, index_t columns, index_t row_stride, index_t 
             }
         }
     }
-    if (!partials) return;
-
-    const int slot = j * down + i;
-    moments[0][slot] = sum;
-    moments[1][slot] = square;
-    moments[2][slot] = peak;
-    for (int half = down / 2; half > 0; half /= 2) {
-        __syncthreads();
-        if (i < half) {
-            moments[0][slot] += moments[0][slot + half];
-            moments[1][slot] += moments[1][slot + half];
-            moments[2][slot] = fmax(moments[2][slot], moments[2][slot + half]);
-        }
-    }
-    if (i == 0 && column < columns)
-        for (int k = 0; k < 3; ++k) partials[(3 * index_t(blockIdx.y) + k) * columns + column] = moments[k][slot];
+    if (partials) place.reduce({sum, square, peak}, columns, partials);
 }

@@ -10,6 +10,7 @@ import pytest
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is limited too)
 from threadpoolctl import threadpool_limits
 
+from benchmarks.cards import CARDS
 from gpupca.backends import available_devices, backend_named
 from gpupca.backends.cpu import threads
 
@@ -85,7 +86,8 @@ def card(request, cupy, monkeypatch):
     """The CUDA backend, on the routes that it takes for each kind of card."""
     fast = request.param == "fast_fp64"
     if has_gpu():
-        monkeypatch.setattr(backend_named("cuda"), "widening_is_free", fast)
+        peaks = CARDS["H100" if fast else "T4"].peaks
+        monkeypatch.setattr(backend_named("cuda"), "peaks", peaks)
     else:
         request.getfixturevalue("emulator").reset(90 if fast else 75)
     return backend_named("cuda")

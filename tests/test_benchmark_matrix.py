@@ -230,3 +230,13 @@ def test_a_page_without_markers_is_left_alone(tmp_path):
     with pytest.raises(SystemExit, match="needs the lines"):
         report.fill(page, ["a table"])
     assert page.read_text() == "prose"
+
+
+def test_every_contender_on_activations_gives_their_singular_values():
+    pytest.importorskip("torch")
+    workload = next(w for w in WORKLOADS if w.kind == "activations")
+    problem = kinds.build(dataclasses.replace(workload.tiny(), device="cpu"))
+    for contender in (one for one in contenders(workload) if not one.missing):
+        error, allowance_used = problem.score(contender.prepare(problem)())
+        assert error < 1e-4
+        assert allowance_used <= 1 or contender.role == PEER

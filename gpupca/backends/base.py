@@ -57,6 +57,7 @@ class Rates(NamedTuple):
     host: float  # operations a second, in its host's LAPACK
     wait: float  # seconds lost each time that the host waits for it
     has_sparse_gram: bool  # without it, a sparse matrix's Gram is formed from dense tiles
+    int8: float = 0.0  # operations a second, if it forms Grams from integer digits
 
     def of(self, precision: DType) -> float:
         return self.float64 if precision == FLOAT64 else self.float32
@@ -70,12 +71,14 @@ class Arithmetic(NamedTuple):
     """A way to form a Gram."""
 
     name: str  # for the report
-    precision: DType  # of its tiles and probes. It rounds no more than this does
+    precision: DType  # of its tiles and probes
     speedup: float = 1.0  # about how many times faster it is than float64
-    digits: int = 0  # if it splits each value into int8 digits, and multiplies those exactly
+    digits: int = 0  # if it rounds each value at random to int8 digits, and multiplies exactly
+    seed: int = 0  # for that rounding
 
 
 DOUBLE = Arithmetic("float64", FLOAT64)
+FINE_DIGITS = 4  # so many hide no more of float32 data than a float64 Gram does
 
 
 class Shift(NamedTuple):
@@ -118,7 +121,15 @@ class Tile(ABC):
 
     @abstractmethod
     def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
-        """valuesᵀ·values, and `moments` with a row (values·z)ᵀ·values for each probe z."""
+        """valuesᵀ·values, and `moments` with a row (values·z)ᵀ·values for each probe z.
+
+        Digits take no probes, and add three rows instead: the Gram's diagonal, s² and s·(t + s).
+        There s bounds the variance of a rounding error in the column, and t sums their squares.
+        """
+
+    def row_gram(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
+        """`gram` of the transpose, for a backend that offers digits: a tile would round first."""
+        raise NotImplementedError
 
     @abstractmethod
     def times(self, weights: Array, out: Array | None = None, offset: Array | None = None) -> Array:

@@ -14,7 +14,7 @@ from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Vecto
 from ..sources.base import Rotation, Source, Sums
 from ..sources.gaps import Fill
 from .columns import Columns, RangeError, centred_squares, check_range
-from .gram import Gram, checked_gram, sized_probes, with_misses
+from .gram import Gram, checked_gram, digit_gram, sized_probes, with_misses
 from .sample import glance, sample_rows
 from .weights import Weights, check_freedom
 
@@ -71,8 +71,8 @@ class CentredMatrix:
     def gram(
         self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
     ) -> Gram:
-        """AᵀA, or the Gram of A·basis. float32's rounding is always probed."""
-        precision = arithmetic.precision
+        """AᵀA, or the Gram of A·basis. float32's rounding is always probed, and digits' never."""
+        precision = _range_of(arithmetic)
         probed = probed or precision != FLOAT64
         if basis is None:
             return self._plain_gram(arithmetic, probed)
@@ -89,7 +89,7 @@ class CentredMatrix:
         self, arithmetic: Arithmetic, basis: Array | None = None, probed: bool = False
     ) -> Gram:
         """AAᵀ, or the Gram of Aᵀ·basis."""
-        self.survey(precision := arithmetic.precision)
+        self.survey(precision := _range_of(arithmetic))
         scale, roots = self.columns.scale, self.weights.roots
         shift = self._shift(precision)._replace(column_scale=None if scale is None else 1 / scale)
         if basis is not None:
@@ -104,7 +104,7 @@ class CentredMatrix:
         if basis is not None:
             return gram
         gram = gram._replace(matrix=self._centre(self._centre(gram.matrix).T))
-        return gram if probes is not None else self._measurable(gram, 1)
+        return gram if probes is not None or arithmetic.digits else self._measurable(gram, 1)
 
     def gram_times(self, block: Array, precision: DType = FLOAT64, axis: int = 0) -> Array:
         """Aᵀ(A·block), or A(Aᵀ·block) if `axis` is 1, in one pass. It is float64 on the backend."""
@@ -251,7 +251,7 @@ class CentredMatrix:
         return block if scale is None else block / backend_of(block).asarray(scale)[:, None]
 
     def _plain_gram(self, arithmetic: Arithmetic, probed: bool) -> Gram:
-        precision, sizes, probes = arithmetic.precision, np.empty(0), None
+        precision, sizes, probes = _range_of(arithmetic), np.empty(0), None
 
         def read(shift: Shift) -> Sums:
             nonlocal sizes, probes
@@ -265,7 +265,7 @@ class CentredMatrix:
         gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)
         if (scale := self.columns.scale) is not None:
             gram = gram.scaled(1 / scale)
-        return gram if probed else self._measurable(gram, 0)
+        return gram if probed or arithmetic.digits else self._measurable(gram, 0)
 
     def _less_mean(self, gram: Gram, sums: Sums) -> Gram:
         if self._center:
@@ -285,7 +285,14 @@ class CentredMatrix:
         return gram._replace(measure=measure)
 
 
+def _range_of(arithmetic: Arithmetic) -> DType:
+    """Digits are scaled to each column, so they reach as far as float64 does."""
+    return FLOAT64 if arithmetic.digits else arithmetic.precision
+
+
 def _checked(sums: Sums, precision: DType, sizes: Vector, probes: Vector | None) -> Gram:
+    if sums.digits is not None:
+        return digit_gram(sums.gram, sums.squares, sums.digits)
     gram = checked_gram(sums.gram, sums.squares, precision)
     if probes is None or sums.images is None:
         return gram

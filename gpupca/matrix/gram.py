@@ -59,19 +59,21 @@ class Gram(NamedTuple):
     measure: Callable[[], Gram] | None = None  # reads B again for `misses`
     shared: float = 0.0  # until then, the relative error that all entries might have in common
     noise: Vector | None = None  # a diagonal matrix that bounds the error of a stream's batches
+    digit_noise: Vector | None = None  # 2 × n: each column's s and b, for `estimate.digit_bound`
 
     def scaled(self, factors: Vector) -> Gram:
         """The Gram of B·diag(factors)."""
         placed = backend_of(self.matrix).asarray(factors)
         matrix = self.matrix * placed
         matrix *= placed[:, None]
-        misses, measure = self.misses, self.measure
+        misses, measure, digits = self.misses, self.measure, self.digit_noise
         return self._replace(
             matrix=matrix,
             squares=self.squares * factors * factors,
             misses=misses and Misses(misses.values * factors[:, None], misses.sizes * factors),
             measure=measure and (lambda: measure().scaled(factors)),
             noise=None if self.noise is None else self.noise * factors * factors,
+            digit_noise=None if digits is None else digits * factors * factors,
         )
 
 
@@ -84,9 +86,15 @@ _DIAGONAL_MARGIN = 4
 def checked_gram(matrix: Array, squares: Vector, precision: DType) -> Gram:
     """Compare the diagonal with `squares`, which were summed in another order."""
     gaps = np.abs(host(matrix.diagonal()) - squares)
-    drift, epsilon = float((gaps / np.maximum(squares, 1e-290)).max()), EPS[precision]
+    drift, epsilon = float((gaps / np.maximum(np.abs(squares), 1e-290)).max()), EPS[precision]
     shared = LIKE_TERMS_DRIFT * epsilon + _DIAGONAL_MARGIN * drift
     return Gram(matrix, squares, epsilon + drift, shared=shared)
+
+
+def digit_gram(matrix: Array, squares: Vector, digits: Vector) -> Gram:
+    """From `Sums.digits`. The products are exact, so float64 rounds only in adding them up."""
+    rounding = checked_gram(matrix, digits[0], FLOAT64).rounding + EPS[FLOAT64]
+    return Gram(matrix, squares, rounding, digit_noise=digits[1:])
 
 
 def with_misses(gram: Gram, sizes: Vector, probes: Vector, images: Vector) -> Gram:

@@ -1,7 +1,7 @@
 """Every error formula: how rounding and residuals reach the singular values, and the tail."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..matrix.gram import (
 
 # Probing a matrix that is in hand costs little, and with 32 a margin of 2 fails once in 200,000.
 _MANY_PROBES, _MANY_PROBES_MARGIN = 32, 2
+_DEVIATIONS = 7  # Hoeffding's bound on passing so many is 5e-11
 
 
 def exposure(directions: Array, squares: Vector) -> Vector:
@@ -44,17 +45,55 @@ def gram_error(gram: Gram, eigenvalues: Vector, directions: Array) -> GramError:
     backend, squares, misses = backend_of(directions), gram.squares, gram.misses
     noise = np.zeros_like(squares) if gram.noise is None else gram.noise
     diagonals = np.stack([squares, noise, squares if misses is None else misses.sizes**2], axis=1)
+    if gram.digit_noise is not None:
+        diagonals = np.hstack([diagonals, gram.digit_noise.T])
     if misses is None:
         linear = abs(directions) @ backend.asarray(np.sqrt(squares)[:, None])
     else:
         linear = directions @ backend.asarray(misses.values)
     quadratic = (directions * directions) @ backend.asarray(diagonals)
     both = host(backend.xp.concatenate([quadratic, linear], axis=1))  # in one wait for the device
-    exposures, likely, sizes = both[:, :3].T
+    sums, linear = np.hsplit(both, [diagonals.shape[1]])
+    exposures, likely, sizes, *digits = sums.T
     likely = batch_error(likely, eigenvalues) + gram.rounding * (2 * exposures + eigenvalues / 2)
     if misses is not None:
-        likely += PROBE_MARGIN * np.linalg.norm(both[:, 3:], axis=1) * np.sqrt(sizes)
-    return GramError(likely, gram.shared * both[:, 3] ** 2, exposures)
+        likely += PROBE_MARGIN * np.linalg.norm(linear, axis=1) * np.sqrt(sizes)
+    if digits:
+        likely += digit_error(eigenvalues, sums.T[3:], len(squares))
+    return GramError(likely, gram.shared * linear[:, 0] ** 2, exposures)
+
+
+def digit_bound(sigma: Any, s: Any, b: Any, cluster: Any = 1, above: Any = 0) -> Any:
+    """The error in σ² from rounding at random to digits, for numbers or vectors.
+
+    Along v, with errors E, it is 2·(A·v)ᵀ(E·v) and what is left of ‖E·v‖² once its mean is taken
+    off. Those have deviations of at most 2σ·√s and 2b, and seven of each are allowed. Among a
+    `cluster` of equal σ the eigensolver finds the worst direction, which adds a random matrix's
+    norm. The directions `above` σ each absorb a little of E.
+    """
+    linear = 2 * (_DEVIATIONS + 2 * (cluster**0.5 - 1)) * sigma * s**0.5
+    return linear + (2 * _DEVIATIONS + 2 * cluster**0.5 + above**0.5) * b + cluster * s
+
+
+def digit_error(eigenvalues: Vector, noise: Vector, order: int) -> Vector:
+    """`digit_bound` for the leading eigenvalues, with `Gram.digit_noise` along each direction."""
+    sigma, above = np.sqrt(np.maximum(eigenvalues, 0.0)), np.arange(len(eigenvalues))
+    reach = digit_bound(sigma, noise[0], noise[1], order, above)
+    first = np.searchsorted(-eigenvalues, -eigenvalues - reach)
+    last = np.searchsorted(-eigenvalues, reach - eigenvalues, "right")
+    last[last == len(eigenvalues)] = order  # those that were not found may be as near
+    errors: Vector = digit_bound(sigma, noise[0], noise[1], last - first, first)
+    return errors
+
+
+def digits_suit_any_fit(noise: Vector, scatter: Vector, floor: float) -> bool:
+    """Whether a batch's digits leave even a zero σ within `floor`·σ₁, with room for float64's part.
+
+    σ₁² is at least each column's scatter, however they are scaled. Batches add up their `noise`
+    and their scatter alike, so this stays true whatever rows are added.
+    """
+    s, b = (noise / np.maximum(scatter, 1e-300)).max(axis=1)
+    return bool(digit_bound(floor, s, b, len(scatter), len(scatter)) <= floor**2 / 2)
 
 
 def batch_error(noise: Vector, eigenvalues: Vector) -> Vector:
@@ -80,6 +119,9 @@ def eigensolver_error(matrix: Array, eigenvalues: Vector, directions: Array) -> 
 
 def trace_error(gram: Gram) -> float:
     noise = 0.0 if gram.noise is None else float(gram.noise.sum())
+    if gram.digit_noise is not None:  # columns round independently
+        s, b = gram.digit_noise
+        noise += 2 * _DEVIATIONS * (norm(np.sqrt(gram.squares) * np.sqrt(s)) + norm(b))
     return 4 * gram.rounding * float(gram.squares.sum()) + noise
 
 
@@ -126,6 +168,13 @@ def merged_factor_error(
     merging = epsilon * (np.sqrt(exposure(directions, shares)) + 2 * unit)
     last = EPS[FLOAT64] * (8 * float(unit[0]) + math.sqrt(shares.sum()) / 4)
     return size * (squaring + merging + last) + svd_error(sigma, len(shares))
+
+
+def factor_digit_error(sigma: Vector, directions: Array, noise: Vector) -> Vector:
+    """The error in each σ of a stream's factor, from the `Gram.digit_noise` of its batches."""
+    size = float(sigma[0]) or 1.0
+    along, unit = exposure(directions, noise.T / size / size).T, sigma / size
+    return size * root_error(unit, digit_error(unit**2, along, noise.shape[1]))
 
 
 def iteration_error(sigma: Vector, residuals: Vector, order: int) -> Vector:

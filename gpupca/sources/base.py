@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,16 @@ class Sums(NamedTuple):
     squares: Vector  # of each column, summed apart from the Gram
     gram: Array | None = None  # PᵀP in float64, where `Backend.settle` put it
     images: Vector | None = None  # Pᵀ(P·probes), which rounds otherwise than the Gram
+    digits: Vector | None = None  # from digits: the diagonal, summed apart, then `Gram.digit_noise`
+
+    @classmethod
+    def of(cls, gram: Array, moments: Vector, arithmetic: Arithmetic) -> Self:
+        """From the totals of what `Tile.gram` gave."""
+        sums, squares, rest = moments[0], moments[1], moments[2:]
+        if not arithmetic.digits:
+            return cls(sums, squares, gram, rest.T)
+        # Tiles round independently, so their bounds have added up in squares.
+        return cls(sums, squares, gram, rest[:0].T, np.vstack([rest[0], np.sqrt(rest[1:])]))
 
 
 class Rotation(NamedTuple):

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..backends.base import DType, Rates
+from ..backends.base import FLOAT32, DType, Rates
 from ..backends.cpu.sparse_costs import FLOAT32_DENSITY, PRODUCT_ENTRY, TRANSPOSED_ENTRY, gram_cost
 
 _GRAM_READS = 3  # a Gram's tile is read, written shifted, and read again
+_USUAL_DIGITS = 3
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Costs:
 
     def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
         multiplying = rates.gram_pair * order / rates.of(precision)
+        if rates.int8 and precision == FLOAT32:
+            multiplying = min(multiplying, rates.gram_pair * order * _USUAL_DIGITS**2 / rates.int8)
         return length * order * (multiplying + _GRAM_READS * self.read(precision, rates))
 
     def float32_gram_pays(self, size: float) -> bool:

@@ -176,20 +176,23 @@ class DenseSource(Source):
 
             def add(tile: Tile) -> Array:
                 nonlocal total
-                gram, moments = lines(tile).gram(arithmetic, placed)
+                if axis and arithmetic.digits:
+                    gram, moments = tile.row_gram(arithmetic)
+                else:
+                    gram, moments = lines(tile).gram(arithmetic, placed)
                 total = add_into(total, gram)
                 return moments
 
             moments = pairwise_sum(map(add, tiles))
             return total, moments
 
-        only = None if axis or turn else arithmetic
+        only = None if (axis and not arithmetic.digits) or turn else arithmetic
         parts = self._sweep(shift, add_up, precision, axis, self.shape[1 - axis], only)
         gram, *others = (part for part, _ in parts if part is not None)
         for other in others:
             gram += other
         moments: Array = sum(host(part) for _, part in parts)
-        return Sums(moments[0], moments[1], backend.settle(gram), moments[2:].T)
+        return Sums.of(backend.settle(gram), moments, arithmetic)
 
     def gram_times(
         self, shift: Shift, precision: DType, block: Array, axis: int, mean: Vector | None

@@ -6,17 +6,31 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import column_norms, descending_eigh, host, random_probes, right_svd
-from ..backends.base import DOUBLE, EPS, FLOAT64, Array, Backend, DType, Vector, result_dtype
+from ..backends.base import (
+    DOUBLE,
+    EPS,
+    FINE_DIGITS,
+    FLOAT32,
+    FLOAT64,
+    Arithmetic,
+    Array,
+    Backend,
+    DType,
+    Vector,
+    result_dtype,
+)
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from ..matrix.gram import FLOAT32_SHARE, PROBES, UNDER_THE_FLOOR, Gram, norm_bounds
 from ..matrix.weights import Weights
 from ..solvers.direct.rotation import is_still_squared, rotated_root
+from ..solvers.estimate import digits_suit_any_fit
 from ..sources.base import Source
 from .summary import Summary
 
 # n × n matrices held at once by the summaries, their merge and the final decomposition.
 _GRAM_COPIES, _FACTOR_COPIES = 8, 16
+_SHORT_ROWS = 512  # squaring fewer in float64 is little beside the n × n work of a merge
 
 
 def factor_accuracy(stored: DType, precision: DType | None, tol: float | None) -> float | None:
@@ -46,13 +60,47 @@ def summarise(source: Source, weights: Weights, accuracy: float | None) -> Summa
     rows, columns = source.shape
     matrix = CentredMatrix(source, weights, center=True, scale=False, ddof=0)
     with source.backend.active():
+        is_short = 2 * rows <= columns and rows < _SHORT_ROWS
+        if accuracy is None and not is_short and (summary := _from_digits(matrix)):
+            return summary
         if rows < 2 * columns:  # so few rows are their own best factor
             return _summary(matrix, matrix.backend.settle(matrix.materialise(FLOAT64)))
-        gram = matrix.gram(DOUBLE)
+        gram = _exact_gram(matrix) or matrix.gram(DOUBLE)
         if (noise := _harmless_noise(matrix, gram, accuracy)) is None:
             return _rotated_factor(matrix, gram)
         summary = _summary(matrix, gram.matrix)._replace(noise=noise, factored=False)
         return summary if accuracy is None else summary.as_factor()
+
+
+def _digit_rungs(matrix: CentredMatrix) -> list[Arithmetic]:
+    ladder = matrix.backend.arithmetics(matrix.shape[1], matrix.source.dtype)
+    return [rung for rung in ladder if rung.digits]
+
+
+def _from_digits(matrix: CentredMatrix) -> Summary | None:
+    """The Gram of float32 rows in enough digits for any later fit, if the backend has them.
+
+    Their bound needs only the columns' sizes: no probes, and no factorisation.
+    """
+    floor = Contract.of(FLOAT32).floor
+    for rung in _digit_rungs(matrix):
+        if rung.digits < FINE_DIGITS:
+            continue
+        gram, scatter = matrix.gram(rung), matrix.columns.scatter
+        assert gram.digit_noise is not None
+        if digits_suit_any_fit(gram.digit_noise, scatter, floor):
+            noise = gram.squares * (gram.rounding / EPS[FLOAT64])
+            summary = _summary(matrix, gram.matrix)
+            return summary._replace(noise=noise, factored=False, digit_noise=gram.digit_noise)
+    return None
+
+
+def _exact_gram(matrix: CentredMatrix) -> Gram | None:
+    """The Gram of 8-bit integers, which three digits hold whole once a short pivot is taken off."""
+    if matrix.source.dtype.itemsize > 1 or matrix.weights.roots is not None:
+        return None
+    grams = (matrix.gram(rung) for rung in _digit_rungs(matrix) if rung.digits < FINE_DIGITS)
+    return next((gram for gram in grams if not np.any(gram.digit_noise)), None)
 
 
 def _summary(matrix: CentredMatrix, factor: Array) -> Summary:

@@ -22,6 +22,8 @@ def solve(summary: Summary, scale: Vector | None, request: Request) -> Spectrum:
             found = _from_factor(summary, request)
         else:
             found = _from_gram(summary.matrix, summary, request)
+    if summary.digit_noise is not None:
+        found = found._replace(precision="int8")
     return found._replace(solver="stream_factor" if summary.factored else "stream_gram")
 
 
@@ -31,13 +33,15 @@ def _scaled(summary: Summary, scale: Vector) -> Summary:
     if not summary.factored:
         matrix /= divisor[:, None]
     scatter, noise = summary.scatter / scale / scale, summary.noise / scale / scale
-    return summary._replace(matrix=matrix, scatter=scatter, noise=noise)
+    digits = None if summary.digit_noise is None else summary.digit_noise / scale / scale
+    return summary._replace(matrix=matrix, scatter=scatter, noise=noise, digit_noise=digits)
 
 
 def _from_gram(matrix: Array, summary: Summary, request: Request) -> Spectrum:
     rounding = estimate.merged_rounding(summary.depth, summary.factored)
     shared, noise = _EPS * LIKE_TERMS_DRIFT * summary.factored, 2 * _EPS * summary.noise
     gram = Gram(matrix, summary.scatter, rounding, shared=shared, noise=noise)
+    gram = gram._replace(digit_noise=summary.digit_noise)
     found = decompose(gram, request)
     if not (found.meets(request.contract) or summary.factored or found.is_whole):
         found = decompose(gram, request, whole=True)
@@ -58,4 +62,6 @@ def _from_factor(summary: Summary, request: Request) -> Spectrum:
     sigma, directions = right_svd(factor)
     noise = 2 * _EPS * summary.noise
     errors = estimate.merged_factor_error(sigma, directions, summary.scatter, noise, summary.depth)
+    if summary.digit_noise is not None:
+        errors += estimate.factor_digit_error(sigma, directions, summary.digit_noise)
     return request.select(sigma, directions, errors + summary.drift * sigma)

@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     storage_noise: Vector  # each column's, as a norm: see `columns.grain`
     depth: int = 0  # the longest chain of merges behind it
     drift: float = 0.0  # a further error in each σ², relative to itself
+    digit_noise: Vector | None = None  # as in `Gram`, summed over the batches that had any
 
     @classmethod
     def of(
@@ -69,6 +70,7 @@ class Summary(NamedTuple):
             noise=self.noise[order],
             matrix=matrix if self.factored else matrix[order],
             storage_noise=self.storage_noise[order],
+            digit_noise=None if self.digit_noise is None else self.digit_noise[:, order],
         )
 
     def as_factor(self) -> Self:
@@ -153,7 +155,10 @@ def _add_scatter(parts: list[Summary], *extra_rows: Vector) -> Summary:
             matrix = between.T @ between if len(extra) > 1 else between.T * between
             for term in reversed(matrices):
                 matrix += term
+    # Equal batches round alike, so their bounds add up as they are, and not in squares.
+    digits = [part.digit_noise for part in parts if part.digit_noise is not None]
     return parts[0]._replace(
+        digit_noise=np.sum(digits, axis=0) if digits else None,
         scatter=scatter,
         noise=sum((part.noise for part in parts[1:]), parts[0].noise),
         matrix=matrix,

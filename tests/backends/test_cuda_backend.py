@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_meets_contract, with_condition, with_decay
 
 import gpupca
+from benchmarks.cards import CARDS
 from gpupca.backends import backend_named, to_host
 
 
@@ -166,8 +167,8 @@ def float32_results():
     backend, results = backend_named("cuda"), []
     X = backend.asarray(sample(2000))
     with pytest.MonkeyPatch.context() as patch:
-        for fast, solver in product([True, False], ["auto", "covariance_eigh", "full"]):
-            patch.setattr(backend, "widening_is_free", fast)
+        for card, solver in product(["H100", "T4"], ["auto", "covariance_eigh", "full"]):
+            patch.setattr(backend, "peaks", CARDS[card].peaks)
             results += everything(X, svd_solver=solver, precision="float32", tol=1e-3)
     return [*results, to_host(X[:256] @ X[:256].T)]
 
@@ -197,13 +198,15 @@ def test_tf32_changes_nothing(cupy, tmp_path):
 
 @pytest.mark.parametrize("shape", [(700, 576), (576, 700)])
 def test_a_report_says_int8_just_when_digits_ran(cupy, card, monkeypatch, tmp_path, shape):
-    from gpupca.backends.cuda import kernels
+    from gpupca.backends.cuda import tile
 
-    splits, split = [], kernels.split_digits
-    monkeypatch.setattr(kernels, "split_digits", lambda *args: splits.append(1) or split(*args))
-    X = np.random.default_rng(0).standard_normal(shape, np.float32)
-    model = gpupca.fit(cupy.asarray(X), 100)
-    assert bool(splits) == card.widening_is_free
-    assert model.report.precision == ("int8" if splits else "float32")
+    splits, split = [], tile.digit_gram
+    monkeypatch.setattr(tile, "digit_gram", lambda *args: splits.append(1) or split(*args))
+    X = cupy.asarray(np.random.default_rng(0).standard_normal(shape, np.float32))
+    assert gpupca.fit(X, 100, precision="float64").report.precision == "float64"
+    assert not splits
+    model = gpupca.fit(X, 100)
+    assert splits
+    assert model.report.precision == "int8"
     model.save(tmp_path / "model.npz")
     assert gpupca.load(tmp_path / "model.npz").report.precision == model.report.precision

@@ -21,8 +21,8 @@ def data(m, n):
         (90, 128, 2, 2, 3),
         (90, 160, 2, 16, 7),
         (89, 16, 2, 2, 3),
-        (89, 128, 1, 7, 3),  # a float32 Gram is also probed
-        (75, 160, 1, 24, 8),
+        (89, 128, 4, 6, 3),
+        (75, 160, 4, 20, 7),
     ],
 )
 def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, synchronisations):
@@ -35,10 +35,10 @@ def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, s
 
 @pytest.mark.parametrize(
     ("capability", "n", "reads", "writes"),
-    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 16, 1, 0), (75, 64, 5.125, 1.125)],
+    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 64, 2.75, 0.75)],
 )
 def test_bytes_per_fit(cupy, emulator, capability, n, reads, writes):
-    """A float32 tile is both operands of the Gram, and is read twice more for eight probes."""
+    """X is read twice for its three digits, which are written and read once."""
     emulator.reset(capability)
     moved = per_byte(emulator, lambda x: gpupca.fit(x, 8), cupy.asarray(data(12_000, n)))
     assert moved == pytest.approx([reads, writes, 0, 0], abs=0.02)
@@ -63,7 +63,8 @@ def test_host_data_crosses_once(emulator, card):
 def test_device_memory_does_not_grow_with_host_data(emulator, card, monkeypatch):
     monkeypatch.setattr("gpupca.backends.cuda.backend.TILE_BYTES", 2**16)
     X = data(16_384, 16)  # sixteen times as large
-    assert counted(emulator, gpupca.fit, X, 4, device="cuda").peak < 3 * 2**16
+    peak = counted(emulator, gpupca.fit, X, 4, device="cuda").peak
+    assert peak < (3 if card.peaks.widening_is_free else 3.25) * 2**16  # digits are most of a tile
 
 
 @pytest.mark.parametrize("mean", [0, 1000])

@@ -1,4 +1,4 @@
-"""NVRTC builds every kernel for three generations of GPU, and what it makes of them is held."""
+"""NVRTC builds every kernel for each generation of GPU, and what it makes of them is held."""
 
 import json
 import re
@@ -26,6 +26,9 @@ WIDE_ACCESSES = {
     r"split_digits<.*": "st.global.v4.u32",
 }
 MATRIX_PRODUCTS = {75: "shfl.sync.idx", 80: "mma.sync.aligned.m8n8k4", 90: "mma.sync.aligned.m16n8"}
+# These share their code with one above, so one type of each kernel stands for the rest.
+LATER = {86: 80, 89: 80, 100: 90, 120: 90}
+STANDING_IN = r"\w+<(float, (float|32|128)(, 4)?|float|[3-5]|[1-9]\d\d)>"
 
 pytestmark = pytest.mark.skipif(
     nvrtc.getVersion() != (13, 0), reason="registers are held for the test extra's NVRTC"
@@ -54,6 +57,8 @@ def describe(code, names, options):
 
 def built(file, architecture):
     names = [name for source, name in kernels.instantiations() if source == file]
+    if architecture in LATER:
+        names = [name for name in names if re.fullmatch(STANDING_IN, name)] or names[:1]
     target = f"--gpu-architecture=sm_{architecture}"
     inputs = (
         kernels.source(file),
@@ -68,15 +73,18 @@ def matching(table, name):
     return [value for pattern, value in table.items() if re.fullmatch(pattern, name)]
 
 
-@pytest.mark.parametrize("architecture", MATRIX_PRODUCTS)
+@pytest.mark.parametrize("architecture", [*MATRIX_PRODUCTS, *LATER])
 @pytest.mark.parametrize("file", FILES)
 def test_kernels_build_as_intended(file, architecture):
-    facts = built(file, architecture)
+    facts, product = (
+        built(file, architecture),
+        MATRIX_PRODUCTS[LATER.get(architecture, architecture)],
+    )
     assert {name: local for name, (_, local, _) in facts.items() if local} == {}, "bytes spilled"
     for name, (registers, _, instructions) in facts.items():
         for threads in matching(RESIDENT_THREADS, name):
             assert registers * threads <= 65536, name
-            assert any(i.startswith(MATRIX_PRODUCTS[architecture]) for i in instructions), name
+            assert any(i.startswith(product) for i in instructions), name
         assert set(matching(WIDE_ACCESSES, name)) <= set(instructions), name
         assert not [i for i in instructions if re.match(r"(atom|red)\..*f(32|64)", i)], name
         assert "cvt.ftz.f64.f32" not in instructions, f"{name} flushes subnormal input"

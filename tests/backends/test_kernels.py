@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 
 from gpupca.backends.base import FLOAT32, FLOAT64, Shift
-from gpupca.backends.cuda import integer as cuda_integer
 from gpupca.backends.cuda import kernels
+from gpupca.backends.cuda.digits import digit_gram
+from gpupca.backends.cuda.rates import DIGIT_COUNTS, DIGIT_TYPES
 
 SMS = 3  # few, so that a block loops over its rows even in a small matrix
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
@@ -69,10 +70,10 @@ def check_gram(cupy, X, layout="C", parts=("pivot",)):
     assert_array_equal(found, np.vstack([P.T @ P, moments]), err_msg=f"{X.shape}, {layout}")
 
 
-def check_prepare(cupy, X, precision, layout="C", parts=("pivot",)):
+def check_prepare(cupy, X, precision, layout="C", parts=("pivot",), paired=False):
     shift = make_shift(X.shape, parts)
     x, on_device = place(cupy, X, layout), Shift(*upload(cupy, *shift))
-    tile, found = kernels.prepare(x, on_device, precision, True, SMS)
+    tile, found = kernels.prepare(x, on_device, precision, True, SMS, paired)
     P, moments = shifted(X, shift)
     assert tile.dtype == precision
     assert tile.flags.f_contiguous if "F" in layout else tile.flags.c_contiguous
@@ -96,13 +97,17 @@ def check_project(cupy, X, width, precision, layout="C", centred=True):
     assert_array_equal(room.get(), expected, err_msg=f"{X.shape} to {width}, {layout}")
 
 
-def check_integer_gram(cupy, X, layout="C", parts=("pivot",)):
+def check_digit_gram(cupy, X, layout="C", parts=("pivot",), count=3, axis=0):
     shift = make_shift(X.shape, parts)
     x, on_device = place(cupy, X, layout), Shift(*upload(cupy, *shift))
-    gram, found = cuda_integer.integer_gram(x, on_device, SMS)
+    gram, found = (a.get() for a in digit_gram(x, on_device, count, 0, SMS, axis))
     P, moments = shifted(X, shift)
-    assert_array_equal(gram.get(), P.T @ P, err_msg=f"{X.shape}, {layout}")
-    assert_array_equal(found.get(), moments)
+    exact = P @ P.T if axis else P.T @ P
+    assert_array_equal(gram, exact, err_msg=f"{X.shape}, {layout}")
+    assert_array_equal(found[1:3], [exact.diagonal()] * 2)
+    assert not found[3:].any(), "nothing was rounded"
+    if not axis:
+        assert_array_equal(found[0], moments[0])
 
 
 @pytest.mark.parametrize("dtype", FUSED, ids=str)
@@ -134,7 +139,22 @@ def test_prepare_of_every_type(cupy, dtype, precision):
 def test_prepare_around_each_boundary(cupy, n, layout):
     for m in (1, 2, 8, 9, 17, 255, 2049, 4100 * (n < 4) + 5):
         X = whole_numbers((m, n), "float32")
-        check_prepare(cupy, X, FLOAT32, layout if min(m, n) > 1 else "C")
+        for paired in (False, True):
+            check_prepare(cupy, X, FLOAT32, layout if min(m, n) > 1 else "C", paired=paired)
+
+
+@pytest.mark.parametrize("parts", [("pivot",), Shift._fields], ids=["plain", "scaled"])
+def test_pairs_of_floats_hold_46_bits_at_every_size(cupy, parts):
+    rng = np.random.default_rng(0)
+    X = ((rng.standard_normal((500, 80)) + 3) * np.geomspace(1e-44, 1e37, 80)).astype(np.float32)
+    scales = 10 ** rng.uniform(-9, 1, len(X)), 10 ** rng.uniform(-9, 9, 80)
+    shift = Shift(X[0].astype(float), *scales[: len(parts) - 1])
+    on_device = Shift(*upload(cupy, *shift))
+    found = kernels.prepare(place(cupy, X), on_device, None, True, SMS, paired=True)[1].get()
+    P, moments = shifted(X, shift)
+    assert_array_less(
+        np.abs(found - moments), 2.0**-46 * np.stack([10 * abs(P).sum(0), moments[1]])
+    )
 
 
 def test_prepare_gives_only_what_is_asked(cupy):
@@ -166,26 +186,31 @@ def test_project_of_more_rows_than_its_grid(cupy):
     check_project(cupy, whole_numbers((2**19 + 200, 2), "float32"), 1, FLOAT32)
 
 
-@pytest.mark.parametrize("dtype", FUSED, ids=str)
-def test_integer_gram_of_every_type(cupy, dtype):
-    for shape in ((1, 1), (255, 31), (256, 32), (257, 33), (33, 70)):
-        check_integer_gram(cupy, whole_numbers(shape, dtype), parts=("pivot", "row_scale"))
+@pytest.mark.parametrize("dtype", [np.dtype(name) for name in DIGIT_TYPES], ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_digit_gram_of_every_type(cupy, dtype, axis):
+    for shape in ((1, 1), (255, 15), (256, 16), (257, 17), (33, 70)):
+        check_digit_gram(cupy, whole_numbers(shape, dtype), parts=Shift._fields, axis=axis)
 
 
-def test_integer_gram_rounds_to_24_bits_of_each_columns_peak(cupy):
-    X = np.random.default_rng(0).uniform(-1, 1, (300, 40))
-    X[0], X[1, ::2] = np.linspace(0.97, 1.03, 40), -1.0  # peaks on both sides of a power of two
-    X *= 4.0 ** np.arange(-20, 20)
-    gram, _ = cuda_integer.integer_gram(place(cupy, X), Shift(), SMS)
-    bound = 2.0**-22 * np.outer(np.abs(X).max(axis=0), np.linalg.norm(X, axis=0))
-    assert_array_less(np.abs(gram.get() - X.T @ X), 2 * (bound + bound.T))
+@pytest.mark.parametrize("count", DIGIT_COUNTS)
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_digit_gram_in_slabs_and_bands(cupy, count, layout):
+    for shape in ((9000, 1), (4097, 3), (6200, 9), (40, 1100 // count), (4100, 2)):
+        check_digit_gram(cupy, whole_numbers(shape, "float32"), layout, count=count)
 
 
-def test_integer_gram_does_not_overflow(cupy):
+def test_digit_gram_in_both_slabs_and_bands(cupy):
+    X = whole_numbers((4100, 210), "float32")
+    gram, _ = digit_gram(cupy.asarray(X), Shift(), 5, 0, multiprocessors=100)
+    assert_array_equal(gram.get(), X.T.astype(float) @ X)
+
+
+def test_digit_gram_does_not_overflow(cupy):
     """Every lower digit is −128, so the sums of their products are as large as they can be."""
-    X = np.full((2**17 + 3, 1), -(2.0**22 + 0x8080))
-    gram, _ = cuda_integer.integer_gram(place(cupy, X), Shift(), SMS)
-    assert_allclose(gram.get(), len(X) * X[:1] ** 2, rtol=1e-15)
+    X = np.full((2**19 + 3, 1), -(2.0**22 + 0x8080), np.float32)
+    gram, _ = digit_gram(place(cupy, X), Shift(), 3, 0, multiprocessors=1)
+    assert_allclose(gram.get(), len(X) * X[:1].astype(float) ** 2, rtol=1e-15)
 
 
 @pytest.mark.parametrize("index", ["int32", "int64"])
@@ -203,7 +228,9 @@ def test_sparse_product(cupy, index, width):
 def test_every_layout(cupy, layout, n):
     X = whole_numbers((141, n), "float32")
     check_gram(cupy, X, layout, ("pivot", "row_scale"))
-    check_integer_gram(cupy, X, layout)
+    check_digit_gram(cupy, X, layout)
+    check_digit_gram(cupy, X, layout, Shift._fields, axis=1)
+    check_prepare(cupy, X, FLOAT32, layout, Shift._fields, paired=True)
     check_prepare(cupy, X, FLOAT64, layout, Shift._fields)
     check_project(cupy, X, 6, FLOAT32, layout)
 
@@ -214,6 +241,9 @@ def test_every_half_value_is_widened_exactly(cupy, dtype):
     tile, _ = kernels.prepare(place(cupy, X), Shift(), FLOAT64, False, SMS)
     with np.errstate(invalid="ignore"):  # signalling NaNs
         assert_array_equal(tile.get(), X.astype(float))
+    usual = np.where(np.abs(tile.get()) < 2.0**-126, 0, tile.get())  # a card flushes the others
+    tile, _ = kernels.prepare(place(cupy, X), Shift(), FLOAT32, False, SMS, paired=True)
+    assert_array_equal(np.where(np.abs(tile.get()) < 2.0**-126, 0, tile.get()), usual)
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, *HALVES], ids=str)
@@ -223,6 +253,7 @@ def test_subnormals_are_not_flushed(cupy, dtype, n):
     x, out = place(cupy, P.astype(dtype)), cupy.empty((40, 3))
     assert_array_equal(kernels.gram(x, Shift(), SMS).get()[:n], P.T @ P)
     assert_array_equal(kernels.prepare(x, Shift(), FLOAT64, False, SMS)[0].get(), P)
+    assert_array_equal(digit_gram(x, Shift(), 2, 0, SMS)[0].get(), P.T @ P)
     kernels.project(x, None, cupy.asarray(np.eye(n, 3)), None, out)
     assert_array_equal(out.get(), P[:, :3])
 
@@ -239,7 +270,8 @@ def test_a_bad_value_spoils_only_its_own_column_and_row(cupy, dtype, value, n):
     squares = [
         kernels.gram(x, shift, SMS)[-1],
         kernels.prepare(x, shift, None, True, SMS)[1][1],
-        cuda_integer.integer_gram(x, shift, SMS)[1][1],
+        kernels.prepare(x, shift, None, True, SMS, paired=True)[1][1],
+        digit_gram(x, shift, 3, 0, SMS)[1][1],
     ]
     for found in squares:
         assert np.flatnonzero(~np.isfinite(found.get())).tolist() == [n - 1]

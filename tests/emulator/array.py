@@ -21,6 +21,7 @@ _OPERATORS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_
 _OPERATORS |= {"eq": "equal", "ne": "not_equal", "neg": "negative", "abs": "absolute"}
 _OPERATORS |= {"invert": "invert"}
 # The size of their result depends on the data, so the host must wait to learn it.
+_MOVES = ("getitem", "setitem", "copy", "astype", "concatenate", "zeros", "ascontiguousarray")
 _WAITING = ("nonzero", "flatnonzero", "argwhere", "unique", "bincount")
 
 
@@ -177,9 +178,21 @@ def run(function, *args, writes=None, may_view=False, **kwargs):
         writes = _lift(result, outputs)
     account(inputs, outputs)
     machine.counts.library_calls += 1
+    _count_operations(getattr(function, "__name__", ""), inputs, outputs)
     if getattr(function, "__name__", "") in _WAITING:
         current_stream().synchronize()
     return writes
+
+
+def _count_operations(name, inputs, outputs):
+    """Two for each term of a product. Else one for each float64 value, unless it is only moved."""
+    wide = [a for a in (*inputs, *outputs) if a.dtype == np.float64]
+    if name in ("_matmul", "dot", "_product") and len(inputs) == 2 and inputs[0].ndim:
+        terms = (inputs[0].size * inputs[1].size * outputs[0].size) ** 0.5
+        machine.counts.float64 += round(2 * terms) * bool(wide)
+        machine.counts.float32 += round(2 * terms) * (not wide)
+    elif wide and not (name in _MOVES and len(wide) == len(inputs) + len(outputs)):
+        machine.counts.float64 += max(a.size for a in wide)
 
 
 def account(inputs, outputs):

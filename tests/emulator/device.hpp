@@ -17,6 +17,10 @@
 #define __launch_bounds__(...)
 #define __align__(n) __attribute__((aligned(n)))
 
+// The float64 instructions that have run, in a build that counts them.
+extern "C" { [[gnu::used]] long float64_count; }
+EXPORTED long take_float64_count() { return std::exchange(float64_count, 0); }
+
 struct dim3 { unsigned x, y, z; };
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
 
@@ -181,7 +185,18 @@ template <class T> T __shfl_down_sync(unsigned mask, T x, unsigned by) {
 template <class A, class B> constexpr auto min(A a, B b) { return a < b ? a : b; }
 template <class A, class B> constexpr auto max(A a, B b) { return a < b ? b : a; }
 template <class T> T __ldg(const T* address) { return *address; }
-inline int __double2int_rn(double x) { return x != x ? -2147483648 : __builtin_rint(max(-0x1p31, min(x, 0x1p31 - 1))); }
+inline int __double2hiint(double x) { return emulator::bits_as<long long>(x) >> 32; }
+inline int __double2loint(double x) { return emulator::bits_as<long long>(x); }
+inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
+    unsigned picked = 0;
+    for (int i = 0; i < 4; ++i) picked |= (((unsigned long long)y << 32 | x) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+    return picked;
+}
+// CuPy compiles with -ftz=true.
+inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
+inline float __fadd_rn(float a, float b) { return flushed(flushed(a) + flushed(b)); }
+inline float __fmul_rn(float a, float b) { return flushed(flushed(a) * flushed(b)); }
+inline float __fmaf_rn(float a, float b, float c) { return flushed(fmaf(flushed(a), flushed(b), flushed(c))); }
 inline float __uint_as_float(unsigned x) { return emulator::bits_as<float>(x); }
 inline unsigned __float_as_uint(float x) { return emulator::bits_as<unsigned>(x); }
 inline double __hiloint2double(int high, int low) {

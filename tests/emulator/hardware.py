@@ -11,12 +11,16 @@ from itertools import count
 
 import numpy as np
 
+from benchmarks.cards import CARDS
+
 from .real import mirrors
 
 DEVICES = 2
 MULTIPROCESSORS = 2
 MEMORY_BYTES = 2**33
 _SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227}
+# The real card that stands for each compute capability.
+_CARDS = {75: "T4", 80: "A100", 89: "RTX 4090", 90: "H100"}
 
 
 class RaceError(AssertionError):
@@ -32,6 +36,9 @@ class Counts:
     downloaded: int = 0
     read: int = 0  # the size of every operand of every call
     written: int = 0
+    float64: int = 0  # operations, but for factorisations. Our kernels' need `is_counting`
+    float32: int = 0  # those of matrix products
+    int8: int = 0
     peak: int = 0  # the most that was allocated on one device
 
 
@@ -47,7 +54,8 @@ class Machine:
         self.used = [0] * DEVICES
         self.reset(90)
 
-    def reset(self, capability):
+    def reset(self, capability, is_counting=False):
+        self.is_counting = is_counting
         self.capability, self.shared_bytes = capability, 1024 * _SHARED_KIB[capability]
         self.counts, self.thread, self.limits = Counts(), _PerThread(), [0] * DEVICES
         self.streams, self.seen, self.uploads = [], Counter(), []
@@ -145,13 +153,17 @@ class Device:
         machine.thread.device = machine.thread.devices.pop()
 
     id = property(__int__)
-    attributes = property(
-        lambda _: {
+    compute_capability = property(lambda _: str(machine.capability))
+
+    @property
+    def attributes(self):
+        """A real card's, but with few multiprocessors, whose clock makes up for that."""
+        real = CARDS[_CARDS[machine.capability]].attributes
+        return real | {
             "MultiProcessorCount": MULTIPROCESSORS,
+            "ClockRate": real["ClockRate"] * real["MultiProcessorCount"] // MULTIPROCESSORS,
             "MaxSharedMemoryPerBlockOptin": machine.shared_bytes,
         }
-    )
-    compute_capability = property(lambda _: str(machine.capability))
 
     @property
     def mem_info(self):

@@ -37,17 +37,18 @@ class RawModule:
         names = _listed().get(self._code, self._names)
         assert name in names, f"{name} is missing from instantiations()"
         # One build of a whole file is quickest, but special options are for a few kernels.
-        if any(option.startswith("-D") for option in self._options):
+        if any(option.startswith("-D") for option in self._options) or machine.is_counting:
             names = (name,)
-        return RawKernel(name, *build(self._code, names, self._options)[name])
+        return RawKernel(name, *build(self._code, names, self._options, machine.is_counting)[name])
 
 
 @mirrors("cupy.RawKernel")
 class RawKernel:
     max_dynamic_shared_size_bytes = 48 * 1024
 
-    def __init__(self, name, types, launch):
+    def __init__(self, name, types, launch, take_count):
         self._name, self._types, self._launch = name, types, launch
+        self._take_count = take_count
         self._device = machine.thread.device
 
     def __call__(self, grid, block, args, *, shared_mem=0):
@@ -63,6 +64,7 @@ class RawKernel:
         pointers = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
         if fault := self._launch((ctypes.c_uint * 5)(*grid, threads, shared_mem), pointers):
             raise RuntimeError(f"{self._name}: {fault.decode()}")
+        machine.counts.float64 += self._take_count()
 
     def _check_configuration(self, grid, threads, shared):
         if self._device != machine.thread.device:

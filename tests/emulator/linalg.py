@@ -2,11 +2,12 @@
 
 import ctypes
 from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
 
-from .array import account, ndarray, run
+from .array import ndarray, run
 from .hardware import current_stream, machine
 
 
@@ -53,27 +54,50 @@ def gemm(transa, transb, a, b, out=None, alpha=1.0, beta=0.0):
     assert a.dtype == b.dtype
     if a.dtype.char not in "fd":
         raise TypeError("invalid dtype")
-    if out is None:
-        return run(lambda a, b: np.asfortranarray(alpha * (a @ b)), a, b)
-    assert (out.shape, out.dtype) == ((a.shape[0], b.shape[1]), a.dtype)
 
-    def multiply(a, b, out):
+    def _product(a, b, out=None):
+        if out is None:
+            return np.asfortranarray(alpha * (a @ b))
+        assert (out.shape, out.dtype) == ((a.shape[0], b.shape[1]), a.dtype)
         out[...] = alpha * (a @ b) + (beta * out if beta else 0)
+        return out
 
-    return run(multiply, a, b, out=out)
+    return run(_product, a, b, out=out)
 
 
-def gemm_ex(handle, transa, transb, m, n, k, alpha, *rest):
-    """cublasGemmEx, for the one layout in which int8 runs on the tensor cores."""
-    a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, compute_type, _algorithm = rest
+def syrk(trans, a, out=None, alpha=1.0, beta=0.0, lower=False):
+    """Only the use that CuPy 14 gets right without a copy."""
+    assert (out, alpha, beta, lower) == (None, 1, 0, False)
+    assert a.flags.f_contiguous
+    assert a.dtype == np.float64
+    lines = a if trans == "N" else a.T
+    machine.counts.float64 += lines.size * len(lines)
+    return run(lambda lines: np.asfortranarray(np.triu(lines @ lines.T)), lines)
+
+
+def gemm_ex(*arguments):
+    start, a, b, c, method = (arguments[i:j] for i, j in pairwise([0, 7, 10, 13, 17, 19]))
+    gemm_strided_batched_ex(*start, *a, 0, *b, 0, *c, 0, 1, *method)
+
+
+def gemm_strided_batched_ex(handle, transa, transb, m, n, k, alpha, *rest):
+    """cuBLAS's, within the limits that it documents for int8 on the tensor cores."""
+    a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, *rest = rest
+    c, c_type, ldc, c_stride, batches, compute_type, _algorithm = rest
     assert handle == machine.thread.device, "the handle is another device's"
     assert (transa, transb, a_type, b_type, c_type, compute_type) == (1, 0, 3, 3, 10, 72)
-    assert not any(value % 4 for value in (a, b, lda, ldb)), "CUBLAS_STATUS_NOT_SUPPORTED"
+    sizes = a, b, c, lda, ldb, ldc, a_stride, b_stride, c_stride, m, k
+    assert not any(size % 4 for size in sizes), "CUBLAS_STATUS_NOT_SUPPORTED"
     alpha, beta = (ctypes.c_int32.from_address(address).value for address in (alpha, beta))
-    left, right = _columns(a, "int8", k, m, lda), _columns(b, "int8", k, n, ldb)
-    out = _columns(c, "int32", m, n, ldc)
-    out[...] = alpha * (left.T.astype(float) @ right.astype(float)).astype(np.int64) + beta * out
-    account([a.owner, b.owner], [c.owner])
+    for batch in range(batches):
+        left = _columns(a + batch * a_stride, "int8", k, m, lda).astype(float)
+        right = _columns(b + batch * b_stride, "int8", k, n, ldb).astype(float)
+        out = _columns(c + 4 * batch * c_stride, "int32", m, n, ldc)
+        out[...] = alpha * (left.T @ right).astype(np.int64) + beta * out  # which wraps around
+    machine.work([a.owner._memory, b.owner._memory], [c.owner._memory])
+    machine.counts.read += batches * k * (m if a == b and m >= n else m + n)
+    machine.counts.written += 4 * batches * m * n
+    machine.counts.int8 += 2 * batches * m * n * k
     machine.counts.library_calls += 1
 
 

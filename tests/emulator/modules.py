@@ -62,7 +62,7 @@ _CONTENTS = {
         "may_share_memory": lambda a, b: np.may_share_memory(a._values, b._values),
         "get_default_memory_pool": lambda: hardware.MemoryPool(),
     },
-    "cupy.cublas": {"gemm": linalg.gemm},
+    "cupy.cublas": {"gemm": linalg.gemm, "syrk": linalg.syrk},
     "cupy.linalg": {
         "__getattr__": _from_numpy("cupy.linalg", np.linalg),
         **{name: getattr(linalg, name) for name in ("eigh", "svd", "qr", "cholesky")},
@@ -116,7 +116,10 @@ MODULES = _assemble()
 # This compiled module cannot be loaded without cuBLAS, so only a real GPU checks its names.
 MODULES["cupy_backends.cuda.libs"] = ModuleType("cupy_backends.cuda.libs")
 MODULES["cupy_backends.cuda.libs"].cublas = SimpleNamespace(
-    gemmEx=linalg.gemm_ex, CUBLAS_OP_N=0, CUBLAS_OP_T=1
+    gemmEx=linalg.gemm_ex,
+    gemmStridedBatchedEx=linalg.gemm_strided_batched_ex,
+    CUBLAS_OP_N=0,
+    CUBLAS_OP_T=1,
 )
 MODULES["cupyx.scipy.linalg"] = ModuleType("cupyx.scipy.linalg")  # likewise
 MODULES["cupyx.scipy.linalg"].solve_triangular = linalg.solve_triangular

@@ -9,11 +9,13 @@ import scipy.sparse
 
 import gpupca
 from benchmarks import routes
+from benchmarks.cards import CARDS
 from gpupca.backends import CPU
 from gpupca.backends.base import FLOAT32, FLOAT64
-from gpupca.backends.cuda.rates import RATES as GPU
 from gpupca.solvers.choice import Problem, choose, iteration_budget
 from gpupca.sources.costs import ChunkedCosts, Costs, SparseCosts
+
+GPU = CARDS["H100"].peaks.rates()
 
 
 def sparse(rows, columns, count, density, **others):
@@ -76,6 +78,13 @@ def test_data_streamed_to_the_gpu_is_read_as_few_times_as_possible():
     resident = Problem(500_000, 10_000, 10, rates=GPU)
     assert choose(resident) == "randomized"
     assert choose(resident._replace(costs=Costs(streamed=True))) == "gram"
+
+
+@pytest.mark.parametrize("card", ["T4", "L4", "RTX 4090"])
+def test_a_card_with_slow_float64_iterates_sooner_on_float64_data(card):
+    problem = Problem(100_000, 8192, 10, double=True, rates=CARDS[card].peaks.rates())
+    assert choose(problem) == "randomized"
+    assert iteration_budget(problem) > iteration_budget(problem._replace(rates=GPU))
 
 
 def test_a_gram_that_does_not_fit_is_neither_chosen_nor_fallen_back_on():

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ..base import Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
 from ..cpu.backend import CPU
 from . import memory as cuda_memory
-from .rates import RATES, ladder
+from .rates import Peaks
 from .staging import staged
 from .tile import TILE_BYTES, DeviceTile, gemm, needs_no_tile
 
@@ -31,14 +31,14 @@ class CudaBackend(Backend):
     xp, library = cupy, "cupy"
     is_synchronous = False
     batch_values = 2**24
-    rates = RATES
 
     def __init__(self, index: int) -> None:
         self.name, self._index = f"cuda:{index}", index
         attributes = cupy.cuda.Device(index).attributes
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         capability = int(cupy.cuda.Device(index).compute_capability)
-        self.widening_is_free = capability in (80, 90, 100)  # those with fast FP64 tensor cores
+        self.peaks = Peaks.of(attributes, capability)
+        self.rates = self.peaks.rates()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -85,7 +85,7 @@ class CudaBackend(Backend):
         return array
 
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
-        return ladder(order, self.widening_is_free)
+        return self.peaks.ladder(order, stored)
 
     def settle(self, square: Array) -> Array:
         return CPU.asarray(square) if len(square) <= _HOST_ORDER else square
@@ -103,7 +103,8 @@ class CudaBackend(Backend):
     ) -> list[T]:
         extent, across = values.shape[plan.axis], values.shape[1 - plan.axis]
         resident = self.holds(values)
-        line = max(across, plan.width) * plan.precision.itemsize
+        digits = plan.only.digits if isinstance(plan.only, Arithmetic) else 0
+        line = max(across, plan.width) * max(plan.precision.itemsize, digits)
         if not resident:
             # Large tiles copy fastest, but it takes several for copying to overlap computing.
             stored = across * values.dtype.itemsize

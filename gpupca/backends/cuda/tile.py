@@ -5,17 +5,20 @@ from typing import Protocol
 import cupy
 import cupy.cublas
 
-from ..base import FLOAT64, Arithmetic, Array, DType, Shift, Sweep, Tile
+from ..base import FLOAT32, FLOAT64, Arithmetic, Array, DType, Shift, Sweep, Tile
 from . import kernels
-from .integer import integer_gram
-from .rates import FUSED_ORDER
+from .digits import digit_gram
+from .rates import FUSED_ORDER, Peaks
 
 TILE_BYTES = 2**28
+# syrk does not split its sums, so it idles a card unless each multiprocessor gets two or more of
+# its blocks. Below that, the fused kernel uses the symmetry instead.
+_SYRK_BLOCK = 64
 
 
 class Card(Protocol):
     multiprocessors: int
-    widening_is_free: bool
+    peaks: Peaks
 
 
 def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -27,16 +30,32 @@ def gemm(a: Array, b: Array, out: Array | None = None) -> Array:
 
 def needs_no_tile(backend: Card, values: Array, shift: Shift, plan: Sweep) -> bool:
     """Whether the sweep's task can be done without writing a shifted copy of the values."""
-    if isinstance(plan.only, Arithmetic) and plan.precision != FLOAT64 and not plan.only.digits:
-        return False
+    if isinstance(plan.only, Arithmetic):
+        return plan.precision == FLOAT64 and _has_fused_gram(backend, values, shift)
     return plan.only is not None and _is_fused(backend, values, shift, plan.precision)
 
 
-def _is_fused(backend: Card, block: Array, shift: Shift, precision: DType) -> bool:
-    """Whether the fused kernels, which work in float64, can and should read this block."""
+def _has_fused_gram(backend: Card, block: Array, shift: Shift) -> bool:
+    """Whether a float64 Gram comes from gram.cu, and not from syrk."""
     if block.dtype.name not in kernels.FUSED_TYPES or shift.column_scale is not None:
         return False
-    return backend.widening_is_free or (block.shape[1] <= FUSED_ORDER and precision == FLOAT64)
+    blocks = (block.shape[1] / _SYRK_BLOCK) ** 2 / 2
+    return backend.peaks.widening_is_free or blocks < 2 * backend.multiprocessors
+
+
+def _symmetric_product(tile: Array) -> Array:
+    """tileᵀ·tile in half of gemm's operations. CuPy copies an operand that is not in F order."""
+    upper = cupy.cublas.syrk(*(("T", tile) if tile.flags.f_contiguous else ("N", tile.T)))
+    return upper + cupy.triu(upper, 1).T
+
+
+def _is_fused(backend: Card, block: Array, shift: Shift, precision: DType) -> bool:
+    """Whether project.cu, which works in float64, can and should read this block."""
+    if block.dtype.name not in kernels.FUSED_TYPES or shift.column_scale is not None:
+        return False
+    return backend.peaks.widening_is_free or (
+        block.shape[1] <= FUSED_ORDER and precision == FLOAT64
+    )
 
 
 class DeviceTile(Tile):
@@ -58,21 +77,20 @@ class DeviceTile(Tile):
     def gram(self, arithmetic: Arithmetic, probes: Array | None = None) -> tuple[Array, Array]:
         backend, wide = self._backend, self._precision == FLOAT64
         if arithmetic.digits:
-            operands = (self._block, self._shift) if self._fused else (self.values(), Shift())
-            gram, moments = integer_gram(*operands, backend.multiprocessors)
-            if probes is None:
-                return gram, moments
-            return gram, cupy.concatenate([moments, probes.T @ gram])  # its products are exact
-        if self._fused and wide and probes is None:
+            return self._digit_gram(arithmetic, axis=0)
+        if wide and probes is None and _has_fused_gram(backend, self._block, self._shift):
             packed = kernels.gram(self._block, self._shift, backend.multiprocessors)
             return packed[:-2], packed[-2:]
         tile, moments = self._prepare(None if self._is_ready() else self._precision, moments=True)
         tile = self._block if tile is None else tile
         if probes is not None:
             moments = cupy.concatenate([moments, gemm(gemm(tile, probes).T, tile)])
-        if wide and _is_fused(backend, tile, Shift(), FLOAT64):
+        if wide and _has_fused_gram(backend, tile, Shift()):
             return kernels.gram(tile, Shift(), backend.multiprocessors)[:-2], moments
-        return gemm(tile.T, tile), moments
+        return _symmetric_product(tile) if wide else gemm(tile.T, tile), moments
+
+    def row_gram(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
+        return self._digit_gram(arithmetic, axis=1)
 
     def times(self, weights: Array, out: Array | None = None, offset: Array | None = None) -> Array:
         if out is None:
@@ -89,14 +107,21 @@ class DeviceTile(Tile):
             out -= offset
         return out
 
+    def _digit_gram(self, arithmetic: Arithmetic, axis: int) -> tuple[Array, Array]:
+        seed = hash((arithmetic.seed, self.span.start))  # whole numbers hash alike in every run
+        units = self._backend.multiprocessors
+        return digit_gram(self._block, self._shift, arithmetic.digits, seed, units, axis)
+
     def _is_ready(self) -> bool:
         block = self._block
         unshifted = all(part is None for part in self._shift)
         return bool(unshifted and block.dtype == self._precision and block.flags.forc)
 
     def _prepare(self, precision: DType | None, moments: bool) -> tuple[Array, Array]:
-        multiprocessors = self._backend.multiprocessors
-        return kernels.prepare(self._block, self._shift, precision, moments, multiprocessors)
+        block, units = self._block, self._backend.multiprocessors
+        is_single = block.dtype.name in kernels.PAIRED_TYPES and (precision or FLOAT32) == FLOAT32
+        paired = is_single and not self._backend.peaks.widening_is_free
+        return kernels.prepare(block, self._shift, precision, moments, units, paired)
 
 
 def _contiguous(a: Array) -> Array:

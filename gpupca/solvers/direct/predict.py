@@ -3,10 +3,11 @@
 import numpy as np
 
 from ...backends import CPU
-from ...backends.base import EPS, Arithmetic, Array, Vector
+from ...backends.base import EPS, FINE_DIGITS, FLOAT32, Arithmetic, Array, Vector
 from ...backends.cpu.threads import blas_threads
 from ...matrix.centred import CentredMatrix
-from ..spectrum import Request
+from ..estimate import digit_bound
+from ..spectrum import Request, Spectrum
 
 _TRIVIAL_WORK = 4e6  # multiplications, below which float64 costs less than guessing
 _LEAST_ORDER = 32  # fewer columns take as long, since reading them is the cost
@@ -15,17 +16,22 @@ _SAMPLE_VALUES, _SAMPLED_ORDER = 2**20, 256
 # Rows for each column. From the last, a sample's eigenvalues cost 3% of the pass.
 _FAIRLY_LONG, _LONG, _VERY_LONG = 8, 32, 1024
 _LEAST_TAIL = 1e-3  # the trace is good to about 2e-6, and the tail's norm must be to 1e-3
+_CREST = 6  # about a long Gaussian column's peak, in deviations
+# Guesses at the last σ kept, beside a typical column's norm: if it is in the first quarter, or not.
+_LEADING_SIGMA, _TRAILING_SIGMA = 0.5, 0.02
 
 
 def may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> bool:
     (rows, columns), (order, length) = matrix.shape, sorted(matrix.shape)
+    if length * order * max(order, _LEAST_ORDER) < _TRIVIAL_WORK:
+        return False
+    if arithmetic.digits:
+        return _digits_may_do(arithmetic.digits, matrix, request)
     if not request.is_within_reach(arithmetic.precision) or arithmetic.speedup <= 1:
         return False
     if request.n_components == "mle":
         return False  # it weighs the values that it drops too, whose errors nobody checks
     if not matrix.source.costs.float32_gram_pays(rows * columns):
-        return False
-    if length * order * max(order, _LEAST_ORDER) < _TRIVIAL_WORK:
         return False
     if arithmetic.speedup > _FREE_SPEEDUP:
         return True
@@ -42,6 +48,30 @@ def may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> b
         if not _has_eigenvalues(sample, k, needed, is_long):
             return False
         return k == order or length < _VERY_LONG * order or _has_tail(sample, k)
+
+
+def digits_short(found: Spectrum, request: Request) -> int:
+    """How many more digits an answer that missed needs. Each divides its bound by 256."""
+    sigma = found.singular_values[: len(found.errors)]
+    return 1 if request.contract.is_met(sigma, found.errors / 256) else 2
+
+
+def _digits_may_do(count: int, matrix: CentredMatrix, request: Request) -> bool:
+    """The bound, for columns of norm one and a guess at the spectrum."""
+    (rows, columns), (order, length) = matrix.shape, sorted(matrix.shape)
+    if count >= FINE_DIGITS and request.is_within_reach(FLOAT32):
+        return True
+    if request.n_components == "mle":
+        return False
+    if matrix.source.dtype.itemsize == 1 and rows >= columns and matrix.weights.roots is None:
+        return True  # less a pivot of few bits, these values are seldom rounded at all
+    crest = float(_CREST)
+    if columns > rows:  # a row's peak is in the largest column
+        crest *= columns**0.5 / (matrix.norm or 1.0)
+    s = (crest / 2 ** (8 * count - 1)) ** 2 / length / 2  # a step is rounded up to a power of two
+    is_leading = isinstance(request.n_components, float) or 4 * (request.count or order) <= order
+    sigma = _LEADING_SIGMA if is_leading else _TRAILING_SIGMA
+    return bool(digit_bound(sigma, s, s * length**0.5) <= request.contract.relative * sigma**2)
 
 
 def _has_tail(sample: Vector, count: int) -> bool:

@@ -1,6 +1,6 @@
 """The default solver: the cheapest Gram matrix whose own error estimate meets the contract.
 
-1. The Gram in each cheaper arithmetic of the backend's ladder, for float32 data.
+1. The Gram in each cheaper arithmetic of the backend's ladder: float32, or int8 digits.
 2. The Gram in float64.
 3. The Gram of the data rotated by the directions found so far. Its columns are nearly orthogonal,
    so squaring them no longer hides the small ones.
@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from ...backends import backend_of
 from ...backends.algebra import orthonormal
-from ...backends.base import EPS, FLOAT32, Arithmetic
+from ...backends.base import EPS, FINE_DIGITS, FLOAT32, FLOAT64, Arithmetic, Array
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
 from ...matrix.gram import Gram
@@ -24,7 +24,7 @@ from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import with_measured_tail
 from .eigen import decompose, factor_spectrum
-from .predict import may_do
+from .predict import digits_short, may_do
 from .rotation import rotated_root
 
 _MOST_ROTATIONS = 3
@@ -59,9 +59,17 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
     directions = found.directions
     if wide:  # QR, not division by σ, since centring leaves a zero σ
         kept = directions[: len(found.errors)].T
-        directions = orthonormal(matrix.transposed_product(kept, arithmetic.precision)).T
+        directions = orthonormal(_axes(matrix, kept, arithmetic)).T
     name = ("row_gram" if wide else "gram") + ("_rotated" if rotated else "")
     return found._replace(directions=directions, solver=name, precision=arithmetic.name)
+
+
+def _axes(matrix: CentredMatrix, kept: Array, arithmetic: Arithmetic) -> Array:
+    """Aᵀ·kept. Digits also serve whole numbers, and values that float32 cannot multiply."""
+    with suppress(RangeError):
+        precision = matrix.dtype if arithmetic.digits else arithmetic.precision
+        return matrix.transposed_product(kept, precision)
+    return matrix.transposed_product(kept, FLOAT64)
 
 
 def _steps(
@@ -72,7 +80,8 @@ def _steps(
     def solved(gram: Gram) -> Spectrum:
         found = decompose(gram, request)
         k = len(found.errors)
-        if 4 * k > request.limit:  # the next step then costs no more than the residual's pass
+        # The next step may cost no more than the residual's pass, which is in float64.
+        if 4 * k > request.limit or gram.digit_noise is not None:
             return found
         return with_measured_tail(found, matrix, contract, found.directions[:k].T, axis)
 
@@ -80,17 +89,25 @@ def _steps(
     *cheaper, arithmetic = (
         rung for rung in ladder if (request.precision or rung.precision) == rung.precision
     )
+    fewest = 0
     for rung in cheaper:
-        if may_do(rung, matrix, request):
-            with suppress(RangeError):  # float64 has room for the square of any float32
-                found = solved(form(rung))
-                if found.meets(contract) and _is_resolved(found, request):
-                    return found, rung, False
-
-    gram = form(arithmetic)
-    found = solved(gram)
-    if found.meets(contract):
-        return found, arithmetic, False
+        if 0 < rung.digits < fewest or not may_do(rung, matrix, request):
+            continue
+        with suppress(RangeError):  # float64 has room for the square of any float32
+            found = solved(gram := form(rung._replace(seed=request.seed)))
+            is_exact = gram.digit_noise is not None and not gram.digit_noise.any()
+            is_fine = is_exact or rung.digits >= FINE_DIGITS
+            if is_fine and not found.is_whole and _misses_only_the_tail(found, request):
+                found = decompose(gram, request, whole=True)
+            if found.meets(contract) and (is_fine or _is_resolved(found, request)):
+                return found, rung, False
+            if is_exact:
+                break  # no other Gram would be better
+            fewest = rung.digits + (digits_short(found, request) if rung.digits else 0)
+    else:
+        found = solved(gram := form(arithmetic))
+        if found.meets(contract):
+            return found, arithmetic, False
     if not found.is_whole:
         found = decompose(gram._replace(measure=None), request, whole=True)
     for turn in range(_MOST_ROTATIONS):
@@ -99,6 +116,11 @@ def _steps(
         if found.meets(contract) or is_stuck:
             break
     return found, arithmetic, True
+
+
+def _misses_only_the_tail(found: Spectrum, request: Request) -> bool:
+    sigma = found.singular_values[: len(found.errors)]
+    return request.contract.is_met(sigma, found.errors) and not found.meets(request.contract)
 
 
 def _worst(found: Spectrum) -> float:
