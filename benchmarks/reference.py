@@ -18,8 +18,8 @@ def host(array):
     return np.asarray(array).astype(np.float64)
 
 
-def row_ranges(xp, m, n):
-    step = max((2**22 if xp is np else 2**26) // n, n)
+def row_ranges(xp, m, n, least=None):
+    step = max((2**22 if xp is np else 2**26) // n, least or n)
     return [slice(start, min(start + step, m)) for start in range(0, m, step)]
 
 

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from .contract import AccuracyWarning
 from .fitting import fit
+from .fitting_many import fit_many
 from .interop import jax as _jax
 from .interop import torch as _torch
+from .model.loading import load
+from .model.many.models import STACK_TRACERS, Models
 from .model.migrations import answer_to_old_names
-from .model.model import LAYERS, TRACERS, Model, load
+from .model.model import LAYERS, TRACERS, Model
 from .model.report import Report
 from .stream.accumulator import Accumulator
 
 __version__ = "0.1.0"
-__all__ = ["Accumulator", "AccuracyWarning", "Model", "Report", "fit", "load"]
+__all__ = ["Accumulator", "AccuracyWarning", "Model", "Models", "Report", "fit", "fit_many", "load"]
 
 # Loaded when they are asked for: each name, its module, and the library that it needs.
 _LAZY = {
@@ -54,5 +57,7 @@ else:
     __getattr__ = _load
 
 TRACERS.extend([(_torch.is_recorded, _torch.apply), (_jax.is_traced, _jax.apply)])
+STACK_TRACERS.append((_torch.is_recorded, _torch.apply_to_stack))
+STACK_TRACERS.append((_jax.is_traced, _jax.apply_to_stack))
 LAYERS["torch"] = lambda model: _load("TorchLayer")(model)
 answer_to_old_names(Model, Accumulator)

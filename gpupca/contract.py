@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from .backends.base import EPS, FLOAT32, DType, Vector
+from .backends.base import EPS, FLOAT32, Array, DType, Vector
 
 
 class AccuracyWarning(UserWarning):
@@ -37,12 +37,16 @@ class Contract(NamedTuple):
     def allowance(self, singular_values: Vector) -> Vector:
         """The absolute error that a solver may leave in each value."""
         bound: Vector = (self.relative - self.storage) * singular_values
-        return bound + self.floor * float(singular_values[0])
+        bound += self.floor * singular_values[0]
+        return bound
 
     def is_met(self, singular_values: Vector, errors: Vector) -> bool:
         return bool((errors <= self.allowance(singular_values)).all())
 
     def holds_tail(self, tail: Tail, largest: float) -> bool:
-        """Whether it is within 0.1%, or the floor in each of its directions. `largest` is σ₁."""
+        return bool(tail.error <= self.tail_allowance(tail, largest))
+
+    def tail_allowance(self, tail: Tail, largest: Array) -> Array:
+        """0.1%, and the floor in each of its directions. `largest` is σ₁."""
         allowed = max(TAIL_RELATIVE, self.relative) * tail.norm
-        return bool(tail.error <= allowed + self.floor * largest * tail.length**0.5)
+        return allowed + self.floor * largest * tail.length**0.5

@@ -19,7 +19,7 @@ LAYERS = ["backends", "contract", "options", "sources", "matrix", "solvers", "mo
 FACES = {"__init__", "__main__", "breakdown", "cli", "interop", "plot"}
 # Who may import each outside library, besides the faces.
 OUTSIDE = {
-    "backends": {"cupy", "cupyx", "cupy_backends", "jax", "numba", "torch"},
+    "backends": {"cupy", "cupyx", "cupy_backends", "jax", "llvmlite", "numba", "nvmath", "torch"},
     "sources": {"dask", "pandas", "polars", "pyarrow"},
 }
 FOR_FACES = {"chardet", "matplotlib", "sklearn"}

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from .base import Array, Backend, is_instance
 from .cpu.backend import CPU
+from .cpu.stacks import CpuStacks
 from .cuda.discovery import cuda_backend, has_gpu
 from .libraries import unwrap
+from .stacks import Stacks
 
 __all__ = ["CPU", "Backend"]
 
@@ -57,3 +59,12 @@ def to_host(array: Any) -> NDArray[Any]:
     """An array of any supported library, on any device, as a NumPy array."""
     host: NDArray[Any] = CPU.asarray(unwrap(array)[0])
     return host
+
+
+def stacks_on(backend: Backend) -> Stacks:
+    """A device's routines for stacks of small matrices."""
+    if backend is CPU:
+        return CpuStacks(backend)
+    from .cuda.stacks import CudaStacks
+
+    return CudaStacks(backend)

@@ -1,12 +1,14 @@
 """A model's row-wise maps as ordinary torch operations, for autograd, tracing and compiling."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..backends import CPU
 from ..backends.base import is_instance
 from ..backends.libraries import F, unrecorded, wrap
 from ..model import formulas
+from ..model.many.models import Models
 from ..model.model import Model
 from ..model.scoring import check_width
 
@@ -56,7 +58,24 @@ def apply(method: str, model: Model, X: Any) -> Any:
     width = model.n_components if inverse and not terms.zca else model.n_features
     rows = checked_rows(X, width, inverse).double()
     result = formulas.apply(method, terms, rows, model.record.missing, torch)
-    return result.float() if narrow and X.is_floating_point() and X.dtype != rows.dtype else result
+    return _narrowed(result, X, narrow)
+
+
+def apply_to_stack(formula: Callable[..., Any], models: Models, X: Any) -> Any:
+    """As `apply`, for one of the maps of `Models`."""
+    record = models.records.record
+    with record.backend.active():
+        tensors = [
+            wrap(term, "torch").to(X.device) for term in models.terms(formula, record.backend)
+        ]
+    result = formula(checked_rows(X, X.shape[-1], False).double(), *tensors)
+    return _narrowed(result, X, record.components.itemsize == 4)
+
+
+def _narrowed(result: Any, X: Any, narrow: bool) -> Any:
+    return (
+        result.float() if narrow and X.is_floating_point() and X.dtype != result.dtype else result
+    )
 
 
 def checked_rows(X: Any, width: int, are_scores: bool) -> Any:

@@ -33,7 +33,7 @@ class Columns(NamedTuple):
         if not scaled:
             return cls(pivot, remainder, scatter, None)
         xp = backend_of(scatter).xp
-        deviation = xp.sqrt(scatter) / math.sqrt(freedom)
+        deviation = xp.sqrt(scatter) / np.sqrt(freedom)
         return cls(pivot, remainder, scatter, xp.where(scatter > 0, deviation, 1.0))
 
     def squares(self) -> Array:

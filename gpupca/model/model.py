@@ -330,13 +330,6 @@ def tracer_of(X: Any) -> Callable[[str, Model, Any], Any] | None:
     return None
 
 
-def load(path: str | os.PathLike[str], device: str | None = None) -> Model:
-    """Open a model that `Model.save` wrote, with its attributes on `device` (else the CPU)."""
-    from .storage import read_record
-
-    return Model(read_record(path)).to(device or "cpu")
-
-
 def fitted(spectrum: Spectrum, origin: Origin, options: Options) -> Model:
     """How every fit ends, whatever its route."""
     return Model(finish(spectrum, origin, options), origin.library, origin.home)

@@ -14,7 +14,8 @@ from .record import Record, deviations
 
 def whitening(record: Record) -> Vector:
     """One over each deviation, but zero for a null component, which would only amplify noise."""
-    return np.divide(1.0, deviations(record), out=np.zeros(len(record.null)), where=~record.null)
+    gains: Vector = 1 / np.where(record.null, np.inf, deviations(record))
+    return gains
 
 
 def split_mean(record: Record, dtype: DType) -> tuple[Array, Array]:
@@ -24,20 +25,24 @@ def split_mean(record: Record, dtype: DType) -> tuple[Array, Array]:
 
 
 def forward_weights(record: Record, whiten: bool | str) -> Array:
-    """W in scores = (X − mean)·W, from a record that is `on` the active backend."""
-    components = record.components.astype(FLOAT64)
-    weights = components.T / record.scale[:, None]
+    """W in scores = (X − mean)·W, from a record that is `on` the active backend.
+
+    Here and below, a record's last axis of many matrices becomes W's first.
+    """
+    columns = record.components.astype(FLOAT64).T
+    weights = columns / record.scale.T[..., None]
     if whiten:
-        weights *= record.backend.asarray(whitening(record))
-    return weights @ components if whiten == "zca" else weights
+        weights *= record.backend.asarray(whitening(record)).T[..., None, :]
+    return weights @ columns.swapaxes(-1, -2) if whiten == "zca" else weights
 
 
-def _backward_weights(record: Record) -> Array:
+def backward_weights(record: Record) -> Array:
     """W in X ≈ scores·W + mean."""
     components = record.components.astype(FLOAT64)
     weights = components * record.scale
     if record.whiten:
         weights *= record.backend.asarray(np.where(record.null, 0.0, deviations(record)))[:, None]
+    weights = weights.T.swapaxes(-1, -2)
     return components.T @ weights if record.whiten == "zca" else weights
 
 
@@ -116,7 +121,7 @@ class Projection:
     @cached_property
     def _backward(self) -> tuple[None, Array, Array]:
         mean = self._record.mean_high + self._record.mean_low
-        return None, self._place(_backward_weights(self._record)), self._place(-mean)
+        return None, self._place(backward_weights(self._record)), self._place(-mean)
 
     @cached_property
     def _residual(self) -> tuple[Array, Array]:

@@ -1,4 +1,7 @@
-"""What a fit found, and the one place where a solver's answer is finished."""
+"""What a fit found, and the one place where a solver's answer is finished.
+
+All but `finish` also serves many matrices, whose arrays have a further, last axis.
+"""
 
 import sys
 import traceback
@@ -15,6 +18,7 @@ from ..contract import AccuracyWarning, Contract
 from ..matrix.columns import Columns
 from ..matrix.weights import Weights
 from ..options import Options
+from ..solvers.estimate import exposure
 from ..solvers.imputation import Gaps
 from ..solvers.spectrum import Spectrum
 
@@ -87,8 +91,12 @@ def deviations(record: Record) -> Vector:
 def variance_ratios(record: Record) -> Vector:
     """Each component's share of the total variance. All are zero for constant data."""
     sigma = record.singular_values
-    total = float(np.hypot.reduce(sigma, initial=record.dropped))
-    return (sigma / (total or 1.0)) ** 2
+    unit = sigma.max(axis=0) + record.dropped  # which keeps the squares in range
+    is_constant = unit == 0
+    unit = unit + is_constant
+    squares, rest = (sigma / unit) ** 2, (record.dropped / unit) ** 2
+    ratios: Vector = squares / (squares.sum(axis=0) + rest + is_constant)
+    return ratios
 
 
 def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
@@ -101,7 +109,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         _warn(spectrum, contract, options)
 
     scale = backend_of(columns.pivot).xp.ones(n) if columns.scale is None else columns.scale
-    components = _signed(spectrum.directions[:k], dtype)
+    components = signed(spectrum.directions[:k], dtype)
     # Rows less their mean span one dimension fewer, so whatever σ is found beyond that is error.
     errors, rank = spectrum.errors, weights.rows - options.center
     if k > rank:
@@ -113,7 +121,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         components,
         sigma,
         reported,
-        (sigma <= errors) | _is_rounding(components, sigma, origin),
+        (sigma <= errors) | is_rounding(components, sigma, columns, origin.storage_noise),
         spectrum.tail.norm,
         columns.pivot,
         columns.remainder,
@@ -155,31 +163,37 @@ def _with_gaps(record: Record, gaps: Gaps, options: Options) -> Record:
     )
 
 
-def _signed(directions: Array, dtype: DType) -> Array:
+def signed(directions: Array, dtype: DType) -> Array:
     """The directions, each with its largest entry positive."""
     backend = backend_of(directions)
     with backend.active():
-        rows = directions.astype(dtype, order="C")
+        rows = directions.astype(dtype, order="C" if directions.ndim == 2 else "K")
         rows *= backend.xp.copysign(1, rows.max(axis=1) + rows.min(axis=1))[:, None]
         return backend.publish(rows)
 
 
-def _is_rounding(components: Array, sigma: Vector, origin: Origin) -> NDArray[np.bool_]:
+def is_rounding(components: Array, sigma: Vector, columns: Columns, noise: Vector) -> Array:
     """Which components are both a cancellation, and no larger than storing the values explains.
 
     Size alone would condemn a column that is stored coarsely, whose variance is real.
     """
-    columns, unit = origin.columns, float(sigma[0]) or 1.0
-    noise = origin.storage_noise if columns.scale is None else origin.storage_noise / columns.scale
-    if not sigma[-1] <= float(noise.max()):
-        return np.zeros(len(sigma), bool)
-    is_rounding, backend = np.ones(len(sigma), bool), backend_of(components)
+    noise = noise if columns.scale is None else noise / columns.scale
+    found = sigma <= backend_of(sigma).asarray(noise.max(axis=0))
+    if not np.count_nonzero(found):
+        return found
+    unit, backend = sigma[0] + (sigma[0] == 0), backend_of(components)
     with backend.active():
         for sizes in noise, columns.squares() ** 0.5 / _CANCELLATION:
             shares = backend.xp.minimum(backend.asarray(sizes) / unit, 1e100)
-            along = backend.xp.einsum("ij,ij,j->i", components, components, shares * shares)
-            is_rounding &= sigma <= unit * np.sqrt(host(along))
-    return is_rounding
+            found &= sigma <= unit * np.sqrt(_squares_along(components, shares * shares))
+    return found
+
+
+def _squares_along(components: Array, squares: Array) -> Array:
+    if components.ndim > 2:
+        return exposure(components, squares)
+    xp = backend_of(components).xp  # its einsum makes no copy of the components, which may be large
+    return host(xp.einsum("ij,ij,j->i", components, components, squares))
 
 
 def _warn(spectrum: Spectrum, contract: Contract, options: Options) -> None:

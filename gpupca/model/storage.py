@@ -5,7 +5,7 @@ import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from tokenize import TokenError
 from typing import Any, BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED
@@ -13,16 +13,17 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED
 import numpy as np
 from numpy.lib import format as npy
 
+from ..backends.base import T
 from ..options import MISSING
 from .files import replacing
 from .record import IMPORTED, Record, deviations, variance_ratios
 
 VERSION = 1
 _FORMAT = "gpupca"
-_WHITEN: dict[str, bool | str] = {"none": False, "pca": True, "zca": "zca"}
+WHITEN: dict[str, bool | str] = {"none": False, "pca": True, "zca": "zca"}
 
 # Name in the file: the record's field, the dtype, and the shape in terms of k and n.
-_LAYOUT = {
+LAYOUT = {
     "singular_values": ("singular_values", np.float64, "k"),
     "singular_value_errors": ("errors", np.float64, "k"),
     "is_null": ("null", np.bool_, "k"),
@@ -66,21 +67,25 @@ class _NewerFormat(Exception):
 def write_record(record: Record, path: str | os.PathLike[str], edited: bool) -> None:
     if edited:
         try:
-            _check_record(record)
+            check_record(record)
         except ValueError as error:
             raise ValueError(
                 f"A model file cannot hold these edits or weights: {error}. Pickle it."
             ) from None
-    arrays = _to_arrays(record)
+    write_arrays(_to_arrays(record), path)
+
+
+def write_arrays(arrays: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     # Given a name instead of a file, NumPy would append ".npz" to it.
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def read_record(path: str | os.PathLike[str]) -> Record:
+def read_arrays(path: str | os.PathLike[str], build: Callable[[Mapping[str, Any]], T]) -> T:
+    """What `build` makes of a file's arrays. Its refusals are reported as damage."""
     with open(os.fspath(path), "rb") as file:
         try:
-            return _from_arrays(_unpack(file))
+            return build(_unpack(file))
         except _NewerFormat as version:
             raise ValueError(
                 f"{path} holds a model in format version {version}, but this gpupca reads up to "
@@ -99,14 +104,14 @@ def is_like_a_fit(imported: Record) -> bool:
     return is_sorted and _is_orthonormal(imported.components, _ROUNDING_SKEW)
 
 
-def _check_record(record: Record) -> None:
+def check_record(record: Record) -> None:
     """Refuse what no fit could have given."""
     if record.solver == IMPORTED:  # stand in for what it may not know
         known = np.where(np.isnan(record.singular_values), 1.0, record.singular_values)
         dropped = 0.0 if np.isnan(record.dropped) else record.dropped
         record = record._replace(singular_values=known, dropped=dropped, n_samples=1)
-    (k, n), sigma, errors = record.components.shape, record.singular_values, record.errors
-    for name, (field, dtype, _) in _LAYOUT.items():
+    (k, n), sigma, errors = record.components.shape[:2], record.singular_values, record.errors
+    for name, (field, dtype, _) in LAYOUT.items():
         if dtype not in (np.float64, np.int64):
             continue
         values = np.asarray(getattr(record, field))
@@ -119,8 +124,10 @@ def _check_record(record: Record) -> None:
     names, gap_values = record.feature_names, record.gap_values
     with np.errstate(all="ignore"):
         faults = {
-            "there are more components than features": max(k, record.dimensions) > n,
-            "singular_values is out of order": (np.diff(sigma) > errors[1:] + errors[:-1]).any(),
+            "there are more components than features": k > n or np.any(record.dimensions > n),
+            "singular_values is out of order": (
+                np.diff(sigma, axis=0) > errors[1:] + errors[:-1]
+            ).any(),
             "is_null misses a component with no variance": not sigma[~record.null].all(),
             "the mean is not finite": not np.isfinite(record.mean_high + record.mean_low).all(),
             "components is not orthonormal": not _is_orthonormal(record.components, _MOST_SKEW),
@@ -137,7 +144,7 @@ def _check_record(record: Record) -> None:
 def _is_orthonormal(rows: Any, most: float) -> bool:
     """Whether rows·rowsᵀ leaves a few vectors as they are, which takes O(k·n) and not O(k²·n)."""
     probes = np.cos(np.outer(np.arange(len(rows)), [0, 1, 2])).astype(rows.dtype)
-    return bool(np.abs(rows @ (rows.T @ probes) - probes).max() <= most)
+    return bool((np.abs(rows.T.mT @ (rows.T @ probes) - probes) <= most).all())
 
 
 def _unpack(file: BinaryIO) -> dict[str, Any]:
@@ -165,12 +172,16 @@ def _unpack(file: BinaryIO) -> dict[str, Any]:
     return arrays
 
 
+def header(kind: str, record: Record) -> dict[str, Any]:
+    whiten = next(name for name, value in WHITEN.items() if value == record.whiten)
+    return {"format": kind, "version": np.int64(VERSION), "whiten": whiten}
+
+
 def _to_arrays(record: Record) -> dict[str, Any]:
-    arrays: dict[str, Any] = {"format": _FORMAT, "version": np.int64(VERSION)}
+    arrays = header(_FORMAT, record)
     arrays["has_feature_names"] = record.feature_names is not None
     arrays["components"] = record.components
-    arrays["whiten"] = next(name for name, value in _WHITEN.items() if value == record.whiten)
-    for name, (field, dtype, _) in _LAYOUT.items():
+    for name, (field, dtype, _) in LAYOUT.items():
         arrays[name] = np.asarray(getattr(record, field), dtype)
     arrays["missing"] = record.missing
     if record.gap_values is not None:
@@ -186,48 +197,55 @@ def _to_arrays(record: Record) -> dict[str, Any]:
     return arrays
 
 
-def _from_arrays(arrays: Mapping[str, Any]) -> Record:
-    if "format" not in arrays or _read(arrays, "format", np.str_) != _FORMAT:
+def read_components(arrays: Mapping[str, Any], kind: str) -> Any:
+    """The components, if this is a whole file of that format."""
+    if "format" not in arrays or read_entry(arrays, "format", np.str_) != kind:
         raise ValueError("it is an archive of something else")
-    if (version := _read(arrays, "version", np.int64)) > VERSION:
+    if (version := read_entry(arrays, "version", np.int64)) > VERSION:
         raise _NewerFormat(version)
     # This one is written last, so a directory that has lost its end lacks it.
     if version < 1 or "explained_variance_ratio" not in arrays:
         raise ValueError("its version or its list of arrays is wrong")
-    components = _read(arrays, "components", np.floating, None)
-    if components.ndim != 2 or not components.size or components.itemsize not in (4, 8):
+    components = read_entry(arrays, "components", np.floating, None)
+    is_shaped = components.ndim == 2 or (components.ndim > 2 and kind != _FORMAT)
+    if not (is_shaped and all(components.shape[-2:]) and components.itemsize in (4, 8)):
         raise ValueError("components is not a float32 or float64 matrix")
+    return components
+
+
+def from_arrays(arrays: Mapping[str, Any]) -> Record:
+    components = read_components(arrays, _FORMAT)
     shapes = {"k": components.shape[:1], "n": components.shape[1:], "": ()}
     fields = {
-        field: _read(arrays, name, dtype, shapes[shape])
-        for name, (field, dtype, shape) in _LAYOUT.items()
+        field: read_entry(arrays, name, dtype, shapes[shape])
+        for name, (field, dtype, shape) in LAYOUT.items()
     }
     for name, dtype, shape in ("missing", np.str_, ()), ("gap_values", np.float64, shapes["n"]):
         if name in arrays:
-            fields[name] = _read(arrays, name, dtype, shape)
+            fields[name] = read_entry(arrays, name, dtype, shape)
     record = Record(
         components=components,
-        whiten=_WHITEN[_read(arrays, "whiten", np.str_)],
+        whiten=WHITEN[read_entry(arrays, "whiten", np.str_)],
         feature_names=_read_names(arrays, shapes["n"]),
         **fields,
     )
-    _check_record(record)
+    check_record(record)
     return record
 
 
 def _read_names(arrays: Mapping[str, Any], shape: tuple[int, ...]) -> tuple[str, ...] | None:
-    flagged = "has_feature_names" in arrays and _read(arrays, "has_feature_names", np.bool_)
+    flagged = "has_feature_names" in arrays and read_entry(arrays, "has_feature_names", np.bool_)
     if not (flagged or "feature_names" in arrays or "feature_name_lengths" in arrays):
         return None
-    texts = _read(arrays, "feature_names", np.str_, shape)
-    lengths = _read(arrays, "feature_name_lengths", np.int64, shape)
+    texts = read_entry(arrays, "feature_names", np.str_, shape)
+    lengths = read_entry(arrays, "feature_name_lengths", np.int64, shape)
     if ((lengths < np.char.str_len(texts)) | (lengths > texts.itemsize // 4)).any():
         raise ValueError("feature_name_lengths does not match feature_names")
     names = texts.tolist()
     return tuple(name.ljust(length, "\0") for name, length in zip(names, lengths, strict=True))
 
 
-def _read(arrays: Mapping[str, Any], name: str, dtype: Any, shape: Any = ()) -> Any:
+def read_entry(arrays: Mapping[str, Any], name: str, dtype: Any, shape: Any = ()) -> Any:
     """One checked entry, as a Python value if it has no dimensions. A shape of None is any."""
     if (array := arrays.get(name)) is None:
         raise ValueError(f"{name} is missing")

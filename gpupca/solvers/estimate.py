@@ -1,4 +1,7 @@
-"""Every error formula: how rounding and residuals reach the singular values, and the tail."""
+"""Every error formula: how rounding and residuals reach the singular values, and the tail.
+
+Those that `many` uses also take arrays on any device, with a further, last axis of matrices.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -8,6 +11,7 @@ import numpy as np
 from ..backends import backend_of
 from ..backends.algebra import host, random_probes
 from ..backends.base import EPS, FLOAT64, Array, Vector
+from ..backends.stacks import TILE_ROWS
 from ..contract import Tail
 from ..matrix.gram import (
     FLOAT32_SHARE,
@@ -21,11 +25,20 @@ from ..matrix.gram import (
 # Probing a matrix that is in hand costs little, and with 32 a margin of 2 fails once in 200,000.
 _MANY_PROBES, _MANY_PROBES_MARGIN = 32, 2
 _DEVIATIONS = 7  # Hoeffding's bound on passing so many is 5e-11
+_GRADED = 1e-4  # columns whose squares differ by more are in different units
 
 
 def exposure(directions: Array, squares: Vector) -> Vector:
     """Σⱼ vᵢⱼ²·squaresⱼ: the size of the sums that cancel to give each eigenvalue."""
+    if directions.ndim > 2:
+        return _along(directions * directions, squares)
     return host((directions * directions) @ backend_of(directions).asarray(squares))
+
+
+def _along(rows: Array, weights: Array) -> Vector:
+    """rows·weights, for each matrix of a stack."""
+    sums: Vector = (rows * weights).sum(axis=1)
+    return sums
 
 
 class GramError(NamedTuple):
@@ -55,7 +68,7 @@ def gram_error(gram: Gram, eigenvalues: Vector, directions: Array) -> GramError:
     both = host(backend.xp.concatenate([quadratic, linear], axis=1))  # in one wait for the device
     sums, linear = np.hsplit(both, [diagonals.shape[1]])
     exposures, likely, sizes, *digits = sums.T
-    likely = batch_error(likely, eigenvalues) + gram.rounding * (2 * exposures + eigenvalues / 2)
+    likely = batch_error(likely, eigenvalues) + _rounded(gram.rounding, exposures, eigenvalues)
     if misses is not None:
         likely += PROBE_MARGIN * np.linalg.norm(linear, axis=1) * np.sqrt(sizes)
     if digits:
@@ -96,15 +109,44 @@ def digits_suit_any_fit(noise: Vector, scatter: Vector, floor: float) -> bool:
     return bool(digit_bound(floor, s, b, len(scatter), len(scatter)) <= floor**2 / 2)
 
 
+def stack_drift(length: int) -> float:
+    """The most that a stack's sums of so many terms can be off, relative to the terms' sizes."""
+    return EPS[FLOAT64] / 2 * (min(length, TILE_ROWS) + length // TILE_ROWS)
+
+
+def stack_gram_error(drift: float, squares: Array, eigenvalues: Array, directions: Array) -> Vector:
+    """`gram_error` with no probes: every entry is off by `drift`, the worst way."""
+    likely = _rounded(EPS[FLOAT64], exposure(directions, squares), eigenvalues)
+    return likely + drift * _along(abs(directions), np.sqrt(squares)) ** 2
+
+
+def _rounded(rounding: float, exposures: Vector, eigenvalues: Vector) -> Vector:
+    return rounding * (2 * exposures + eigenvalues / 2)
+
+
 def batch_error(noise: Vector, eigenvalues: Vector) -> Vector:
     """A stream's noise along each direction, or the most that its batches were allowed."""
     allowed = UNDER_THE_FLOOR * float(eigenvalues[0]) + FLOAT32_SHARE * np.abs(eigenvalues)
     return np.minimum(noise, allowed)
 
 
-def eigensolver_bound(eigenvalues: Vector, order: int) -> Vector:
+def eigensolver_drift(order: int) -> float:
     """Where entries repeat, LAPACK was measured at up to √n·ε·λ₁. This allows four times that."""
-    return np.full(len(eigenvalues), 4 * (1 + order**0.5) * EPS[FLOAT64] * eigenvalues[0])
+    return 4 * (1 + math.sqrt(order)) * EPS[FLOAT64]
+
+
+def eigensolver_bound(eigenvalues: Vector, order: int) -> Vector:
+    bound = np.empty_like(eigenvalues)
+    bound[:] = eigensolver_drift(order) * eigenvalues[0]
+    return bound
+
+
+def blurs_small_columns(first: Array, last: Array, least: Array, most: Array, tol: float) -> Array:
+    """Whether an eigensolver blurs components that columns in small units make real.
+
+    The arguments are the first and last kept σ², and the extremes of the columns' nonzero squares.
+    """
+    return (8 * EPS[FLOAT64] * first > tol * last) & (least < _GRADED * most)
 
 
 def eigensolver_error(matrix: Array, eigenvalues: Vector, directions: Array) -> Vector:
@@ -136,7 +178,8 @@ def factor_error(gram: Gram, root: Array, sigma: Vector, directions: Array) -> V
 
 def rotation_error(directions: Array, squares: Vector, epsilon: float) -> Vector:
     """The error in each σ from rotating or reflecting columns with these sums of squares."""
-    return epsilon * (np.sqrt(exposure(directions, squares)) + math.sqrt(squares.sum()) / 4)
+    errors: Vector = np.sqrt(exposure(directions, squares)) + np.sqrt(squares.sum(axis=0)) / 4
+    return epsilon * errors
 
 
 def svd_error(singular_values: Vector, order: int) -> Vector:
@@ -219,8 +262,10 @@ def root_error(singular_values: Vector, eigenvalue_errors: Vector) -> Vector:
     return eigenvalue_errors / np.maximum(divisor, 1e-300)
 
 
-def norm(values: Vector) -> float:
-    """The Euclidean norm, without squaring out of range."""
+def norm(values: Vector) -> Array:
+    """The Euclidean norm, without squaring out of range. A stack's values are in range."""
+    if values.ndim > 1:
+        return np.sqrt((values * values).sum(axis=0))
     return float(np.hypot.reduce(values, initial=0.0))
 
 
@@ -228,7 +273,7 @@ def tail_of_values(singular_values: Vector, errors: Vector) -> Tail:
     """From the σ that are not kept, and their errors."""
     size = norm(singular_values)
     in_squares = norm(np.sqrt(errors) * np.sqrt(2 * singular_values + errors))
-    return Tail(size, min(norm(errors), _over(size, in_squares)))
+    return Tail(size, np.minimum(norm(errors), _over(size, in_squares)))
 
 
 def tail_of_trace(total: float, singular_values: Vector, doubt: float) -> Tail:
@@ -249,11 +294,13 @@ def leak(singular_values: Vector, residuals: Vector, following: float) -> float:
     It is of second order for each σ that is clear of the largest one not kept, `following`.
     """
     gaps = np.maximum(singular_values - following, np.maximum(residuals, 1e-300))
-    return 2 * norm(residuals * np.sqrt((singular_values + residuals) / gaps))
+    return 2 * float(norm(residuals * np.sqrt((singular_values + residuals) / gaps)))
 
 
-def _over(size: float, doubt: float) -> float:
+def _over(size: Array, doubt: Array) -> Array:
     """`root_error` for one value whose square is off by `doubt`²."""
+    if not isinstance(size, float):
+        return root_error(size, doubt * doubt)
     return doubt * (doubt / max(size, doubt)) if doubt else 0.0
 
 

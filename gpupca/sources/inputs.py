@@ -91,10 +91,15 @@ def check_dtype(dtype: DType) -> None:
 
 def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
-        remedy = "X.reshape(-1, 1) for one feature" if len(shape) < 2 else "X.reshape(len(X), -1)"
+        remedy = "Reshape your data, for example with X.reshape(-1, 1) for one feature"
+        if len(shape) > 2:
+            remedy = (
+                f"Use X.reshape(-1, {shape[-1]}) for one PCA of all the rows, gpupca.fit_many(X) "
+                "for one of each matrix, or X.reshape(len(X), -1) if each matrix is one sample"
+            )
         raise ValueError(
             f"X must have 2 dimensions (rows × features), but has {len(shape)}: shape {shape}. "
-            f"Reshape your data, for example with {remedy}."
+            f"{remedy}."
         )
     if not shape[1]:
         raise ValueError(

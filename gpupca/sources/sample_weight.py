@@ -8,9 +8,7 @@ from .masks import unwrap_unmasked
 
 def checked_weights(sample_weight: Any, rows: int, home: Backend) -> tuple[Array, float]:
     """The weights of `rows` rows, in float64 on `home`, and their sum."""
-    given, _ = unwrap_unmasked(sample_weight, "sample_weight")
-    if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
-        raise TypeError(f"sample_weight must hold real numbers, not {given.dtype}.")
+    given = read_numbers(sample_weight)
     check_one_per_row(given.shape, rows)
     with home.active():
         xp, weights = home.xp, home.asarray(given, FLOAT64)
@@ -22,6 +20,13 @@ def checked_weights(sample_weight: Any, rows: int, home: Backend) -> tuple[Array
                 f"but row {row} has {float(weights[row])}."
             )
     return weights, total
+
+
+def read_numbers(sample_weight: Any) -> Array:
+    given, _ = unwrap_unmasked(sample_weight, "sample_weight")
+    if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
+        raise TypeError(f"sample_weight must hold real numbers, not {given.dtype}.")
+    return given
 
 
 def check_one_per_row(shape: tuple[int, ...], rows: int) -> None:

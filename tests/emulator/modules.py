@@ -6,14 +6,22 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from . import hardware, linalg, sparse
+from . import batched, hardware, linalg, sparse
 from .array import array, elementwise, empty, ndarray, run, view_of
 from .launch import RawKernel, RawModule
 from .real import checked, find
 
 _ON_THE_HOST = ("result_type", "promote_types", "can_cast", "issubdtype", "broadcast_shapes")
 _MAY_VIEW = ("ascontiguousarray", "asfortranarray", "broadcast_to", "diag", "diagonal", "ravel")
-_MAY_VIEW += ("reshape", "transpose", "squeeze", "expand_dims", "atleast_1d", "atleast_2d")
+_MAY_VIEW += (
+    "reshape",
+    "transpose",
+    "squeeze",
+    "expand_dims",
+    "atleast_1d",
+    "atleast_2d",
+    "moveaxis",
+)
 
 
 def _asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
@@ -76,7 +84,9 @@ _CONTENTS = {
         "get_allocator": hardware.get_allocator,
         "get_current_stream": hardware.current_stream,
     },
-    "cupy.cuda.device": {"get_cublas_handle": lambda: hardware.Device().id},
+    "cupy.cuda.device": dict.fromkeys(
+        ("get_cublas_handle", "get_cusolver_handle"), lambda: hardware.Device().id
+    ),
     "cupy.cuda.memory": {"OutOfMemoryError": hardware.OutOfMemoryError},
     "cupy.cuda.runtime": {
         "is_hip": False,
@@ -113,6 +123,7 @@ def _assemble():
 
 
 MODULES = _assemble()
+MODULES["nvmath.bindings"] = batched.BINDINGS
 # This compiled module cannot be loaded without cuBLAS, so only a real GPU checks its names.
 MODULES["cupy_backends.cuda.libs"] = ModuleType("cupy_backends.cuda.libs")
 MODULES["cupy_backends.cuda.libs"].cublas = SimpleNamespace(

@@ -26,7 +26,7 @@ def find(path):
 
 def checked(path, function):
     """`function`, refusing the calls that the real `path` would refuse for their arguments."""
-    signature = _signature(find(path))
+    signature = signature_of(find(path))
 
     @functools.wraps(function)
     def call(*args, **kwargs):
@@ -62,7 +62,7 @@ def mirrors(path):
     return decorate
 
 
-def _signature(real):
+def signature_of(real):
     if isinstance(real, cupy.ufunc):
         return _parsed("*operands, out=None, dtype=None, casting=None")
     try:

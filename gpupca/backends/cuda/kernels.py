@@ -32,6 +32,7 @@ PAIRED_TYPES = ("float32", "float16", "bfloat16")  # whose moments need no more 
 _SPLIT_TYPES = (*PAIRED_TYPES, "uint8", "int8")
 _SIDES = (8, 16, 32, 64, 128)
 _GROUPS = (1, 2, 4)
+STACK_WIDTHS, STACK_SIDES = (3, 6), (16, 32, 64)
 _NULL = np.uint64(0)
 OPTIONS: tuple[str, ...] = ("--std=c++17",)
 
@@ -58,6 +59,9 @@ def source(file: str) -> str:
 
 def instantiations() -> Iterator[tuple[str, str]]:
     """The file and name of every kernel that can be launched."""
+    yield from (instance("stacks.cu", name) for name in ("stack_jacobi", "stack_orthonormal"))
+    for function, sizes in ("stack_spectra", STACK_WIDTHS), ("stack_gram", STACK_SIDES):
+        yield from (instance("stacks.cu", function, t, size) for t in FUSED_TYPES for size in sizes)
     yield from (instance("sparse.cu", "sparse_product", index) for index in ("int32", "int64"))
     yield instance("survey.cu", "pack_rows", 256)
     yield from (instance("survey.cu", "survey", stored) for stored in _SPLIT_TYPES)
@@ -80,7 +84,7 @@ def instantiations() -> Iterator[tuple[str, str]]:
 def instance(file: str, function: str, *parameters: str | int) -> tuple[str, str]:
     """A template's file and instance, for these dtype names and sizes."""
     words = (_TYPES[word] if isinstance(word, str) else str(word) for word in parameters)
-    return file, f"{function}<{', '.join(words)}>"
+    return file, f"{function}<{', '.join(words)}>" if parameters else function
 
 
 @cache

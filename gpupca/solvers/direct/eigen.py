@@ -5,14 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends.algebra import descending_eigh, host, right_svd, square_root
-from ...backends.base import EPS, FLOAT64, Array, Vector
+from ...backends.base import Array, Vector
 from ...matrix.gram import Gram
 from .. import estimate
 from ..estimate import GramError
 from ..iteration.operators import leading_eigenpairs
 from ..spectrum import Request, Spectrum
-
-_GRADED = 1e-4  # columns whose squares differ by more are in different units
 
 
 class Eigenpairs(NamedTuple):
@@ -106,8 +104,7 @@ def factor_spectrum(gram: Gram, factor: Array) -> tuple[Vector, Array, Vector]:
 
 
 def _hides_small_values(gram: Gram, found: Spectrum, request: Request) -> bool:
-    """Whether an eigensolver blurs components that columns in small units make real."""
     first, last = found.singular_values[[0, len(found.errors) - 1]] ** 2
     smallest = gram.squares.min(where=gram.squares > 0, initial=np.inf)
-    is_blurred = 8 * EPS[FLOAT64] * first > request.contract.relative * last
-    return bool(is_blurred and smallest < _GRADED * gram.squares.max())
+    largest, tol = gram.squares.max(), request.contract.relative
+    return bool(estimate.blurs_small_columns(first, last, smallest, largest, tol))

@@ -1,0 +1,17 @@
+"""How our loops are compiled. Importing this loads Numba."""
+
+from typing import Any
+
+from numba import njit
+
+
+def compiled(function: Any) -> Any:
+    """Free of the interpreter's lock, and cached on disk."""
+    try:
+        return njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        return njit(function, nogil=True, error_model="numpy")
+
+
+def inlined(function: Any) -> Any:
+    return njit(function, error_model="numpy", inline="always")

@@ -1,0 +1,1 @@
+"""The result of many fits at once."""
