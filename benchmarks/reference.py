@@ -27,7 +27,8 @@ def centred_tiles(xp, X):
     """Row tiles of the centred matrix in float64, or of its transpose if it is wide."""
 
     def widened(tile):
-        return (tile.toarray() if scipy.sparse.issparse(tile) else tile).astype(np.float64)
+        dense = xp.asarray(tile.toarray()) if scipy.sparse.issparse(tile) else tile
+        return dense.astype(np.float64)
 
     def sums(tile):
         return xp.ones(len(tile)) @ tile  # far quicker than sum(axis=0) on a narrow CuPy array

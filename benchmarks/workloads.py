@@ -107,6 +107,7 @@ WORKLOADS = [
     gpu("double", (4 * M, 128), 32, dtype="float64", stage="extra"),
     gpu("extreme", (2 * M, 64), dtype="float64", kappa=1e10, stage="extra"),
     gpu("transform", (10 * M, 128), 32, kind="transform", stage="extra"),
+    gpu("cells", (1 * M, 4000), 50, Target(2, FASTEST), kind="sparse", stage="extra"),
     gpu("from_host", (20 * M, 256), 32, Target(2, FASTEST, 480, 2e9), kind="host", stage="host"),
     gpu("many_points", (1 * M, 16, 3), None, Target(3), kind="many"),
     gpu("many_patches", (10 * K, 256, 64), None, Target(3), kind="many"),

@@ -1,125 +1,145 @@
-"""A sparse matrix in compressed rows, and what each device must be able to do with one."""
+"""A view of compressed rows or columns, and what each device must be able to do with one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import backend_of
-from .base import FLOAT64, Array, Backend, DType, Shift, Sweep, T, Tile, Vector
+from .base import Array, Backend, DType, Shift, Sweep, T, Tile
 
-# Longer rows are multiplied in pieces: a long running sum of like terms rounds the same way each
-# time, and on a GPU it would keep one thread busy while the rest wait.
-_LONGEST_RUN = 512
+Choice: TypeAlias = slice | NDArray[Any]  # of rows or columns, on the host
+ALL = slice(None)
 
 
+@dataclass(frozen=True, eq=False)
 class SparseMatrix(ABC):
-    """Each row's columns ascend and are distinct. The arrays may be the user's: never write."""
+    """Transposing it or taking some of its rows copies no entries. Never write to its arrays.
 
-    def __init__(self, data: Array, indices: Array, indptr: NDArray[Any], columns: int) -> None:
-        self.data, self.indices = data, indices
-        self.indptr = indptr  # on the host, so that slicing never waits for a device
-        self.shape, self.dtype = (len(indptr) - 1, columns), data.dtype
-        self.backend: Backend = backend_of(data)
+    A line is a row of CSR or a column of CSC. Its entries lie from its start to its stop, and their
+    indices ascend strictly, within `first` to `first + extent`.
+    """
 
-    @cached_property
+    data: Array
+    indices: Array
+    starts: Array
+    stops: Array
+    extent: int
+    entries: int  # in a part of a matrix, only its likely share
+    by_columns: bool = False
+    first: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        lines = len(self.starts)
+        return (self.extent, lines) if self.by_columns else (lines, self.extent)
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.data)
+
+    @property
     def transposed(self) -> Self:
-        return self._transpose()
+        return replace(self, by_columns=not self.by_columns)
 
-    def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
-        """A dense tile, `[rows]` or `[:, columns]`, as a sweep cuts it."""
-        if isinstance(key, slice):
-            return self._dense_rows(key)
-        return self.transposed[key[1]].T
+    def rows(self, span: slice) -> Self:
+        return self._across(span) if self.by_columns else self._lines(span)
 
-    def with_data(self, data: Array) -> Self:
-        return type(self)(data, self.indices, self.indptr, self.shape[1])
+    def dense(self, rows: Choice, columns: Choice) -> Array:
+        """These rows and columns, in the stored dtype."""
+        lines, places = (columns, rows) if self.by_columns else (rows, columns)
+        part = self._lines(lines)
+        if isinstance(places, slice):
+            tile = part._across(places)._spread()
+        else:
+            tile = part._pick(self.backend.asarray(places + self.first, self.indices.dtype))
+        return tile.T if self.by_columns else tile
 
-    def select(self, rows: NDArray[Any]) -> Self:
-        starts = self.indptr[rows].astype(np.int64)
-        lengths = self.indptr[rows + 1] - starts
-        places = self.backend.asarray(_count_up(lengths) + np.repeat(starts, lengths))
-        indptr = np.append(0, np.cumsum(lengths)).astype(self.indptr.dtype)
-        return type(self)(self.data[places], self.indices[places], indptr, self.shape[1])
+    def _lines(self, chosen: Choice) -> Self:
+        key = chosen if isinstance(chosen, slice) else self.backend.asarray(chosen)
+        starts, stops = self.starts[key], self.stops[key]
+        entries = self.entries * len(starts) // max(len(self.starts), 1)
+        return replace(self, starts=starts, stops=stops, entries=entries)
 
-    def first_non_finite(self) -> tuple[int, int] | None:
-        finite = self.backend.xp.isfinite(self.data)
-        if finite.all():
-            return None
-        place = int(finite.argmin())
-        return int(np.searchsorted(self.indptr, place, "right")) - 1, int(self.indices[place])
+    def _across(self, span: slice) -> Self:
+        low, high, _ = span.indices(self.extent)
+        if high - low == self.extent:
+            return self
+        first, entries = self.first + low, self.entries * (high - low) // self.extent
+        starts, stops = self._search(first), self._search(self.first + high)
+        return replace(
+            self, starts=starts, stops=stops, extent=high - low, entries=entries, first=first
+        )
 
-    def times(self, dense: Array) -> Array:
-        """self·dense, both in float64."""
-        dense = self.backend.xp.ascontiguousarray(dense, FLOAT64)
-        if self._pieces is None:
-            return self._times(dense)
-        pieces, joiner = self._pieces
-        return joiner.times(pieces._times(dense))
+    @abstractmethod
+    def operand(self, dense: Array, precision: DType) -> Array:
+        """`dense` as `times` reads it, for many spans of rows. It may gain columns of zeros."""
 
-    def gram(self, precision: DType) -> Array:
-        """selfᵀ·self in float64, if the rates say `has_sparse_gram`. Tiles are in `precision`."""
+    @abstractmethod
+    def times(self, dense: Array, precision: DType) -> Array:
+        """self·dense as float64, worked out in at least `precision`, with no long running sum."""
+
+    @abstractmethod
+    def moments(self, scale: Array | None, precision: DType) -> Array:
+        """Σ scale²·x and Σ (scale·x)² along each row, as the two columns of a float64 array."""
+
+    def gram(self, row_scale: Array | None, column_scale: Array | None, less: Array) -> Array:
+        """The scaled matrix's float64 Gram, minus a·bᵀ + b·aᵀ for the two rows of `less`.
+
+        Only a device whose rates say `has_sparse_gram` offers it.
+        """
         raise NotImplementedError
 
-    @cached_property
-    def _pieces(self) -> tuple[Self, Self] | None:
-        """This matrix with its long rows cut up, and the matrix that adds them together again."""
-        counts = -(-np.diff(self.indptr) // _LONGEST_RUN)
-        if counts.max(initial=0) <= 1:
-            return None
-        starts = np.repeat(self.indptr[:-1], counts) + _count_up(counts) * _LONGEST_RUN
-        index, kind, xp = self.indptr.dtype, type(self), self.backend.xp
-        cuts = np.append(starts, self.indptr[-1]).astype(index)
-        owners = np.append(0, np.cumsum(counts)).astype(index)
-        joiner = kind(
-            xp.ones(len(starts)), xp.arange(len(starts), dtype=index), owners, len(starts)
+    @abstractmethod
+    def share_rows(self, width: int, task: Callable[[Iterator[slice]], T]) -> list[T]:
+        """Each worker's `task` of its spans of rows, which suit products of this width."""
+
+    @abstractmethod
+    def sweep(
+        self, tiles: "DenseView", shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]
+    ) -> list[T]:
+        """`Backend.sweep` over a view of this matrix."""
+
+    @abstractmethod
+    def _search(self, index: int) -> Array:
+        """The place in each line of the first entry at or after this index."""
+
+    @abstractmethod
+    def _spread(self) -> Array:
+        """The lines as dense rows."""
+
+    @abstractmethod
+    def _pick(self, indices: Array) -> Array:
+        """Each line's values at these indices."""
+
+
+class DenseView:
+    """Chosen rows and columns of a sparse matrix. Each tile is made dense as a sweep cuts it."""
+
+    def __init__(self, matrix: SparseMatrix, rows: Choice = ALL, columns: Choice = ALL) -> None:
+        self.matrix, self.dtype, self._chosen = matrix, matrix.data.dtype, (rows, columns)
+        self.shape = tuple(
+            size if isinstance(chosen, slice) else len(chosen)
+            for size, chosen in zip(matrix.shape, self._chosen, strict=True)
         )
-        return kind(self.data, self.indices, cuts, self.shape[1]), joiner
 
-    @abstractmethod
-    def sweep(self, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]) -> list[T]:
-        """`Backend.sweep` over dense tiles of this matrix."""
-
-    @abstractmethod
-    def by_row(self, vector: Array) -> Array:
-        """Each entry's row's element of `vector`."""
-
-    @abstractmethod
-    def row_sums(self, terms: Array) -> Vector:
-        """The sum in each row of one float64 term per entry, with no long running sum."""
-
-    @abstractmethod
-    def column_sums(self, terms: Array | None) -> Vector:
-        """Roughly the sum in each column of one term per entry. None counts the entries."""
-
-    @abstractmethod
-    def minus(self, pivot: Vector) -> Self:
-        """self − pivot, in float64. The columns where the pivot is not zero fill up."""
-
-    @abstractmethod
-    def _transpose(self) -> Self: ...
-
-    @abstractmethod
-    def _dense_rows(self, span: slice) -> Array: ...
-
-    @abstractmethod
-    def _times(self, dense: Array) -> Array: ...
-
-    def _halves(self) -> list[Array]:
-        """float64 arrays that add up to the data exactly. Large 64-bit integers need two."""
-        data = self.data
-        integers = data.dtype.kind in "iu" and data.itemsize == 8 and data.size
-        if not integers or max(int(data.max()), -int(data.min())) <= 2**53:
-            return [data.astype(FLOAT64, copy=False)]
-        low = data & 0xFFFFFFFF
-        return [(data - low).astype(FLOAT64), low.astype(FLOAT64)]
+    def __getitem__(self, key: Choice | tuple[Choice, Choice]) -> Array:
+        keys = key if isinstance(key, tuple) else (key, ALL)
+        rows, columns = (
+            key if isinstance(chosen, slice) else chosen[key]
+            for key, chosen in zip(keys, self._chosen, strict=True)
+        )
+        return self.matrix.dense(rows, columns)
 
 
-def _count_up(lengths: NDArray[Any]) -> NDArray[Any]:
-    """0 to length − 1 for each of `lengths`, end to end."""
-    ends = np.cumsum(lengths)
-    steps: NDArray[Any] = np.arange(lengths.sum()) - np.repeat(ends - lengths, lengths)
-    return steps
+def malformed() -> ValueError:
+    return ValueError(
+        "X is not a valid sparse matrix: its indptr or indices point outside it. "
+        "Check the arrays and the shape that it was built from."
+    )
+
+
+# What a look at the indices finds. The worst of all lines counts.
+TIDY, UNTIDY, MALFORMED = range(3)

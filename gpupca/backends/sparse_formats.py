@@ -17,7 +17,7 @@ def home_of(X: Any) -> Backend:
 
 
 def read_sparse(X: Any, backend: Backend) -> SparseMatrix:
-    """X in tidy compressed rows on `backend`. X itself is left as it was."""
+    """X in tidy compressed rows or columns on `backend`. X itself is left as it was."""
     home = home_of(X)
     with home.active():
         matrix: SparseMatrix = _type_on(home).of(X)
@@ -26,9 +26,7 @@ def read_sparse(X: Any, backend: Backend) -> SparseMatrix:
     size = matrix.data.nbytes + matrix.indices.nbytes
     backend.require(size, "This sparse matrix", "Leave device=None, or pass batches of rows.")
     with backend.active():
-        data = backend.asarray(matrix.data, "float64" if matrix.dtype.itemsize > 8 else None)
-        indices = backend.asarray(matrix.indices)
-        moved: SparseMatrix = _type_on(backend)(data, indices, matrix.indptr, matrix.shape[1])
+        moved: SparseMatrix = _type_on(backend).moved(matrix)
     return moved
 
 

@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 
 from ..backends.base import FLOAT32, DType, Rates
-from ..backends.cpu.sparse_costs import FLOAT32_DENSITY, PRODUCT_ENTRY, TRANSPOSED_ENTRY, gram_cost
 
 _GRAM_READS = 3  # a Gram's tile is read, written shifted, and read again
 _USUAL_DIGITS = 3
+# Sparse loops, in float32 operations at the speed of a large matrix product. They are fitted to
+# benchmarks/routes.py on a CPU.
+_PRODUCT_ENTRY = 60.0  # for each entry and each column of a dense operand
+_PAIR = 70.0  # for each pair of entries in a line of a Gram
+_PAIRED_ENTRY = 1500.0  # to find an entry, and to add up its column
+_GRAM_VALUE = 800.0  # to clear, total and mirror a value of the Gram
+_WARP = 32
+_DEVICE_ACCESSES = 5  # on a GPU, an operand's value is read, and a compensated sum read and written
+_FLOAT32_DENSITY = 0.18  # above it, float32 tiles beat pairs of entries
 
 
 @dataclass
@@ -70,14 +78,33 @@ class SparseCosts(Costs):
     step_factor = 2.0  # counts have flatter spectra
 
     def gram_times(self, size: float, width: int, precision: DType, rates: Rates) -> float:
-        return 2 * self.entries * width * PRODUCT_ENTRY / rates.float32
+        return 2 * self.entries * width * _PRODUCT_ENTRY / rates.float32
 
     def gram(self, length: float, order: float, precision: DType, rates: Rates) -> float:
-        if not rates.has_sparse_gram:
-            return super().gram(length, order, precision, rates)
-        all_sparse = gram_cost(length, 0, self.entries, precision)
-        forming: float = min(all_sparse, gram_cost(length, order, 0, precision))
-        return (forming + TRANSPOSED_ENTRY * self.entries) / rates.float32
+        tiles = self.gram_of_tiles(length, order, precision, rates)
+        return (
+            min(tiles, self.gram_of_pairs(length, order, rates)) if rates.has_sparse_gram else tiles
+        )
+
+    def gram_of_tiles(self, length: float, order: float, precision: DType, rates: Rates) -> float:
+        return super().gram(length, order, precision, rates)
+
+    def gram_of_pairs(self, length: float, order: float, rates: Rates) -> float:
+        each = _PAIR * self.entries / (2 * length) + _PAIRED_ENTRY
+        return (self.entries * each + _GRAM_VALUE * order * order) / rates.float32
 
     def float32_gram_pays(self, size: float) -> bool:
-        return self.entries >= FLOAT32_DENSITY * size
+        return self.entries >= _FLOAT32_DENSITY * size
+
+
+class DeviceSparseCosts(SparseCosts):
+    """On a GPU, where every Gram is formed from dense tiles."""
+
+    has_float32_products = True
+
+    def gram_times(self, size: float, width: int, precision: DType, rates: Rates) -> float:
+        width = max(width, _WARP)  # narrower blocks only leave lanes idle
+        return self.entries * (width * _DEVICE_ACCESSES * precision.itemsize / rates.read)
+
+    def float32_gram_pays(self, size: float) -> bool:
+        return True

@@ -213,16 +213,6 @@ def test_digit_gram_does_not_overflow(cupy):
     assert_allclose(gram.get(), len(X) * X[:1].astype(float) ** 2, rtol=1e-15)
 
 
-@pytest.mark.parametrize("index", ["int32", "int64"])
-@pytest.mark.parametrize("width", [1, 5, 129])
-def test_sparse_product(cupy, index, width):
-    S, dense = whole_numbers((70, 40), float), whole_numbers((40, width), float)
-    S[np.abs(S) < 100], S[[0, 33, 69]] = 0, 0
-    rows, columns = S.nonzero()
-    parts = S[rows, columns], columns.astype(index), np.searchsorted(rows, np.arange(71))
-    assert_array_equal(kernels.sparse_product(*upload(cupy, *parts, dense)).get(), S @ dense)
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("n", [12, 44, 132])
 def test_every_layout(cupy, layout, n):

@@ -11,7 +11,6 @@ from reference import assert_meets_contract
 
 import gpupca
 from gpupca.backends import to_host
-from gpupca.backends.cpu.sparse_costs import busy_columns
 
 SHAPES = {"tall": (700, 90), "wide": (90, 700)}
 
@@ -146,18 +145,31 @@ def test_read_only_arrays_are_enough(solver):
     assert_meets_contract(gpupca.fit(X, 3, svd_solver=solver), expected)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("density", "precision"), [(0.03, "float64"), (0.45, "float32")])
 @pytest.mark.parametrize("wide", [False, True])
-def test_busy_and_rare_columns_are_multiplied_apart_on_several_threads(wide, dtype):
-    X = counts(5000, 300, dtype)
-    X.data *= np.random.default_rng(0).standard_normal(X.nnz)  # so that float32 is enough
-    busy = busy_columns(np.diff(X.tocsc().indptr), X.shape[0], np.dtype(dtype))
-    assert 0 < busy.sum() < len(busy)
+def test_a_gram_comes_from_pairs_of_entries_or_if_they_are_many_from_tiles(
+    wide, density, precision
+):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((1500, 160), density=density, dtype=np.float32, rng=rng).tocsr()
+    X.data -= 0.5  # so that float32 is enough
     X = X.T if wide else X
     model = gpupca.fit(X, 40)
     assert "gram" in model.report.solver
-    assert model.report.precision == dtype
+    assert model.report.precision == precision
     assert_meets_contract(model, X.toarray())
+
+
+@pytest.mark.parametrize("solver", ["auto", "randomized"])
+@pytest.mark.parametrize("shape", [(2500, 200), (200, 2500)], ids=["tall", "wide"])
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_crowded_columns_among_very_sparse_ones(layout, shape, solver, monkeypatch):
+    monkeypatch.setattr("gpupca.backends.cpu.sparse._WORK_PER_THREAD", 100)
+    monkeypatch.setattr("gpupca.sources.sparse_shift._CROWDED_VALUES", 150)
+    X = sp.random_array(shape, density=0.01, rng=np.random.default_rng(0)).tocsr()
+    X = with_timestamps(with_timestamps(X)[::-1], 3.0).asformat(layout)
+    options = {"sample_weight": np.arange(shape[0]) % 3, "scale": shape[0] > shape[1]}
+    fit_and_check(lambda X: X, X, 3, solver, **options)
 
 
 def test_long_columns_of_one_value_do_not_drift():

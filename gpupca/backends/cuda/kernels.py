@@ -30,6 +30,7 @@ _TYPES = {
 FUSED_TYPES = ("float32", "float64", "float16", "bfloat16", "uint8")
 PAIRED_TYPES = ("float32", "float16", "bfloat16")  # whose moments need no more than 48 bits
 _SPLIT_TYPES = (*PAIRED_TYPES, "uint8", "int8")
+SPARSE_TYPES = ("float32", "float64", "uint8", "int32", "int64", "uint64")
 _SIDES = (8, 16, 32, 64, 128)
 _GROUPS = (1, 2, 4)
 STACK_WIDTHS, STACK_SIDES = (3, 6), (16, 32, 64)
@@ -62,7 +63,7 @@ def instantiations() -> Iterator[tuple[str, str]]:
     yield from (instance("stacks.cu", name) for name in ("stack_jacobi", "stack_orthonormal"))
     for function, sizes in ("stack_spectra", STACK_WIDTHS), ("stack_gram", STACK_SIDES):
         yield from (instance("stacks.cu", function, t, size) for t in FUSED_TYPES for size in sizes)
-    yield from (instance("sparse.cu", "sparse_product", index) for index in ("int32", "int64"))
+    yield from _sparse_instantiations()
     yield instance("survey.cu", "pack_rows", 256)
     yield from (instance("survey.cu", "survey", stored) for stored in _SPLIT_TYPES)
     yield instance("digits.cu", "weigh_errors", 128)
@@ -245,12 +246,16 @@ def project(x: Array, pivot: Array, weights: Array, offset: Array, out: Array) -
     launch(name, grid, 128, *_matrix(x, np.int32), pivot, weights, offset, np.int32(width), out)
 
 
-def sparse_product(data: Array, indices: Array, indptr: Array, dense: Array) -> Array:
-    """Compressed rows (float64 data, int64 indptr) times a C-contiguous float64 matrix."""
-    rows, width = len(indptr) - 1, dense.shape[1]
-    out = cupy.empty((rows, width), FLOAT64)
-    if out.size:
-        grid = (min(ceil(out.size, 128), 2**20),)
-        arguments = (data, indices, indptr, np.int64(rows), dense, np.int32(width), out)
-        launch(instance("sparse.cu", "sparse_product", indices.dtype.name), grid, 128, *arguments)
-    return out
+def _sparse_instantiations() -> Iterator[tuple[str, str]]:
+    yield from (instance("sparse.cu", "sparse_join", real) for real in ("float32", "float64"))
+    arithmetics = [("float32", "float32"), *((stored, "float64") for stored in SPARSE_TYPES)]
+    for index in "int32", "int64":
+        yield from (
+            instance("sparse.cu", name, index) for name in ("sparse_search", "sparse_check")
+        )
+        for name in "sparse_spread", "sparse_pick":
+            for bits in "uint8", "uint32", "uint64":
+                yield instance("sparse.cu", name, bits, index)
+        for name in "sparse_gather", "sparse_scatter":
+            for stored, real in arithmetics:
+                yield instance("sparse.cu", name, stored, index, real)

@@ -1,127 +1,157 @@
-"""Sparse matrices on the GPU, with results that repeat bit for bit.
+"""Sparse matrices on the GPU, read in place, with results that repeat bit for bit.
 
 CuPy's sparse products take cuSPARSE's default algorithms, which do not promise that, and its
 `sum_duplicates` adds atomically and in place. So a cupyx matrix is only read here.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import cupy
 import numpy as np
 
-from ..algebra import host
-from ..base import FLOAT64, Array, Shift, Sweep, T, Tile, Vector, cut, spans
+from ..base import FLOAT64, Array, DType, Shift, Sweep, T, Tile, cut, spans
 from ..cpu.backend import CPU
-from ..sparse import SparseMatrix
-from . import kernels
+from ..sparse import DenseView, SparseMatrix, malformed
+from . import sparse_kernels as kernels
+from .kernels import SPARSE_TYPES
 from .tile import TILE_BYTES
+
+_SORTED_AT_A_TIME = 2**22  # entries. Sorting takes about 50 bytes for each
 
 
 class DeviceSparse(SparseMatrix):
     @classmethod
     def of(cls, matrix: Any) -> Self:
-        """Any cupyx sparse array or matrix. Tidy compressed rows are borrowed, not copied."""
+        """Any cupyx sparse array or matrix. Tidy CSR and CSC are borrowed, not copied."""
         if matrix.format not in ("csr", "csc"):
             entries = matrix.tocoo()
-            return cls._from_entries(entries.data, entries.row, entries.col, matrix.shape)
-        indptr = CPU.asarray(matrix.indptr)
-        data, minor = (
-            cupy.ascontiguousarray(a[: indptr[-1]]) for a in (matrix.data, matrix.indices)
-        )
-        stored = cls(data, minor, indptr, matrix.shape[matrix.format == "csr"])
-        major = stored._entry_rows()
-        if matrix.format == "csc":
-            return cls._from_entries(data, minor, major, matrix.shape)
-        if ((minor[1:] > minor[:-1]) | (major[1:] > major[:-1])).all():
-            return stored
-        return cls._from_entries(data, major, minor, matrix.shape)
+            parts = _compressed(_readable(entries.data), entries.row, entries.col, matrix.shape)
+            return cls._whole(*parts, matrix.shape[1], False)._checked()[0]
+        by_columns = matrix.format == "csc"
+        if len(matrix.indptr) != matrix.shape[by_columns] + 1:
+            raise malformed()
+        parts = _readable(matrix.data), matrix.indices, matrix.indptr
+        stored, is_tidy = cls._whole(*parts, matrix.shape[not by_columns], by_columns)._checked()
+        return stored if is_tidy else stored._tidied()
 
     @classmethod
-    def _from_entries(cls, data: Array, row: Array, column: Array, shape: tuple[int, int]) -> Self:
-        """Sort the entries, and add up those in one place in the order that they were given."""
-        rows, columns = shape
-        keys = row.astype(np.int64) * columns + column
-        order = cupy.argsort(keys, kind="stable")
-        keys, data = keys[order], data[order]
-        repeated = keys[1:] == keys[:-1]
-        if repeated.any():
-            starts = cupy.concatenate([cupy.zeros(1, np.int64), cupy.flatnonzero(~repeated) + 1])
-            keys, data = keys[starts], _add_runs(data, starts)
-        indptr = cupy.searchsorted(keys, cupy.arange(rows + 1, dtype=np.int64) * columns)
-        indices = (keys % columns).astype(np.int32 if columns < 2**31 else np.int64)
-        return cls(data, indices, CPU.asarray(indptr), columns)
+    def moved(cls, other: SparseMatrix) -> Self:
+        """A whole matrix from another device."""
+        data, indices = (_uploaded(array) for array in (other.data, other.indices))
+        starts, stops = (cupy.asarray(CPU.asarray(ends)) for ends in (other.starts, other.stops))
+        sizes = other.extent, other.entries, other.by_columns
+        return cls(_readable(data), indices, starts, stops, *sizes)
 
-    def sweep(self, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]) -> list[T]:
-        line = 8 * max(self.shape[1 - plan.axis], plan.width)
+    @classmethod
+    def _whole(
+        cls, data: Array, indices: Array, indptr: Array, extent: int, by_columns: bool
+    ) -> Self:
+        index = np.result_type(indices.dtype, indptr.dtype, np.int32)
+        indices, indptr = (cupy.ascontiguousarray(array, index) for array in (indices, indptr))
+        indices = indices[: len(data)]
+        return cls(data, indices, indptr[:-1], indptr[1:], extent, len(indices), by_columns)
 
-        def tiles() -> Iterator[Tile]:
-            for span in spans(0, self.shape[plan.axis], max(TILE_BYTES // line, 1)):
-                tile = self.backend.tile(*cut(self, shift, span, plan.axis), plan.precision)
+    def operand(self, dense: Array, precision: DType) -> Array:
+        return cupy.ascontiguousarray(dense, kernels.arithmetic(self, precision))
+
+    def times(self, dense: Array, precision: DType) -> Array:
+        return kernels.multiply(self, dense, precision, moments=False)
+
+    def moments(self, scale: Array | None, precision: DType) -> Array:
+        return kernels.multiply(self, scale, precision, moments=True)
+
+    def share_rows(self, width: int, task: Callable[[Iterator[slice]], T]) -> list[T]:
+        # A span's product and its few temporaries take one tile between them.
+        return [task(spans(0, self.shape[0], max(TILE_BYTES // (4 * 8 * width), 1)))]
+
+    def sweep(
+        self, tiles: DenseView, shift: Shift, plan: Sweep, task: Callable[[Iterator[Tile]], T]
+    ) -> list[T]:
+        backend, line = self.backend, 8 * max(tiles.shape[1 - plan.axis], plan.width)
+        shift = Shift(*(None if part is None else backend.asarray(part) for part in shift))
+
+        def cut_up() -> Iterator[Tile]:
+            for span in spans(0, tiles.shape[plan.axis], max(TILE_BYTES // line, 1)):
+                tile = backend.tile(*cut(tiles, shift, span, plan.axis), plan.precision)
                 tile.span = span
                 yield tile
                 if plan.advance:
                     plan.advance(span.stop - span.start)
 
-        return [task(tiles())]
+        return [task(cut_up())]
 
-    def by_row(self, vector: Array) -> Array:
-        return vector[self._entry_rows()]
+    def _checked(self) -> tuple[Self, bool]:
+        """This matrix if it is valid, and whether it is tidy."""
+        is_untidy, is_malformed = kernels.check(self).get()
+        if is_malformed:
+            raise malformed()
+        return self, not is_untidy
 
-    def row_sums(self, terms: Array) -> Vector:
-        return host(self.with_data(terms).times(cupy.ones((self.shape[1], 1))))[:, 0]
+    def _tidied(self) -> Self:
+        """A sorted copy without duplicates, made a few lines at a time."""
+        ends = np.append(self.starts.get(), int(self.stops[-1]))
+        cuts = np.searchsorted(ends, np.arange(ends[0], ends[-1], _SORTED_AT_A_TIME)).tolist()
+        data, indices = cupy.empty_like(self.data), cupy.empty_like(self.indices)
+        indptr, used = cupy.zeros(len(ends), indices.dtype), 0
+        for top, end in pairwise(sorted({0, *cuts, len(self.starts)})):
+            span = slice(int(ends[top]), int(ends[end]))
+            places = cupy.arange(span.start, span.stop, dtype=indices.dtype)
+            lines = cupy.searchsorted(self.stops[top:end], places, side="right")
+            part = _compressed(self.data[span], lines, self.indices[span], (end - top, self.extent))
+            kept = slice(used, used + len(part[0]))
+            data[kept], indices[kept] = part[:2]
+            indptr[top + 1 : end + 1], used = part[2][1:] + used, kept.stop
+        return self._whole(data[:used], indices, indptr, self.extent, self.by_columns)
 
-    def column_sums(self, terms: Array | None) -> Vector:
-        columns = (self if terms is None else self.with_data(terms)).transposed
-        return host(np.diff(columns.indptr)) if terms is None else columns.row_sums(columns.data)
+    def _search(self, index: int) -> Array:
+        return kernels.search(self, index)
 
-    def minus(self, pivot: Vector) -> Self:
-        high, *low = self._halves()
-        if not pivot.any():
-            return self.with_data(sum(low, high))
-        filled, rows = np.flatnonzero(pivot), self.shape[0]
-        fill = cupy.arange(rows * len(filled))
-        place = fill % len(filled)
-        row, column = self._entry_rows(), self.indices.astype(np.int64)
-        parts = [
-            (high, row, column),
-            (cupy.asarray(-pivot[filled])[place], fill // len(filled), cupy.asarray(filled)[place]),
-            *((part, row, column) for part in low),
-        ]
-        data, row, column = (cupy.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        return self._from_entries(data, row, column, self.shape)
+    def _spread(self) -> Array:
+        return kernels.spread(self)
 
-    @cached_property
-    def _starts(self) -> Array:
-        return cupy.asarray(self.indptr, np.int64)
+    def _pick(self, indices: Array) -> Array:
+        return kernels.pick(self, indices)
 
-    def _entry_rows(self, first: int = 0, last: int | None = None) -> Array:
-        places = cupy.arange(first, len(self.data) if last is None else last, dtype=np.int64)
-        return cupy.searchsorted(self._starts, places, side="right") - 1
 
-    def _times(self, dense: Array) -> Array:
-        return kernels.sparse_product(self.data, self.indices, self._starts, dense)
+def _readable(data: Array) -> Array:
+    """In a type that the kernels read. Only rare integers are copied."""
+    if data.dtype.kind == "b":
+        data = data.view(np.uint8)
+    if data.dtype.name in SPARSE_TYPES:
+        return cupy.ascontiguousarray(data)
+    return data.astype(np.int32 if data.itemsize < 4 else np.int64)
 
-    def _transpose(self) -> Self:
-        rows, columns = self.shape
-        return self._from_entries(self.data, self.indices, self._entry_rows(), (columns, rows))
 
-    def _dense_rows(self, span: slice) -> Array:
-        first, last = int(self.indptr[span.start]), int(self.indptr[span.stop])
-        tile = cupy.zeros((span.stop - span.start, self.shape[1]), self.dtype)
-        rows = self._entry_rows(first, last) - span.start
-        tile[rows, self.indices[first:last]] = self.data[first:last]
-        return tile
+def _uploaded(array: Array) -> Array:
+    """A tile at a time, since CuPy pins a copy of all that it is given."""
+    out = cupy.empty(array.shape, array.dtype)
+    for span in spans(0, len(array), TILE_BYTES // array.itemsize):
+        out[span].set(CPU.asarray(array[span]))
+    return out
+
+
+def _compressed(
+    data: Array, lines: Array, indices: Array, shape: tuple[int, int]
+) -> tuple[Array, Array, Array]:
+    """Data, indices and indptr. Entries in one place add up in the order that they were given."""
+    keys = lines.astype(np.int64) * shape[1] + indices
+    order = cupy.argsort(keys, kind="stable")
+    keys, data = keys[order], data[order]
+    repeated = keys[1:] == keys[:-1]
+    if repeated.any():
+        starts = cupy.concatenate([cupy.zeros(1, np.int64), cupy.flatnonzero(~repeated) + 1])
+        keys, data = keys[starts], _add_runs(data, starts)
+    indptr = cupy.searchsorted(keys, cupy.arange(shape[0] + 1, dtype=np.int64) * shape[1])
+    index = np.int32 if max(len(keys), shape[1]) < 2**31 else np.int64
+    return data, (keys % shape[1]).astype(index), indptr.astype(index)
 
 
 def _add_runs(data: Array, starts: Array) -> Array:
     """The sum of each run that begins at one of `starts`."""
-    ends = cupy.concatenate([starts[1:], cupy.full(1, len(data), np.int64)])
-    if data.dtype.kind in "biu":  # whole numbers cancel exactly, even after wrapping around
-        totals = cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(data.astype(np.int64))])
-        return (totals[ends] - totals[starts]).astype(data.dtype)
-    indptr = cupy.concatenate([starts[:1], ends])
-    zeros = cupy.zeros(len(data), np.int32)
-    sums = kernels.sparse_product(data.astype(FLOAT64), zeros, indptr, cupy.ones((1, 1)))
-    return sums[:, 0].astype(data.dtype)
+    stops = cupy.concatenate([starts[1:], cupy.full(1, len(data), np.int64)])
+    runs = DeviceSparse(data, cupy.zeros(len(data), np.int64), starts, stops, 1, len(data))
+    sums = runs.times(cupy.ones((1, 1)), FLOAT64)[:, 0]
+    # Of whole numbers, cupyx holds only booleans, whose sum is True.
+    return (sums if data.dtype.kind == "f" else sums != 0).astype(data.dtype)
