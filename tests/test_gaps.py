@@ -383,3 +383,13 @@ def test_jax_traces_the_fill(missing):
     jax, X = pytest.importorskip("jax"), with_gaps(table(40)).astype(np.float32)
     model = gpupca.fit(X, 3, missing=missing, tol=0.1)
     np.testing.assert_allclose(jax.jit(model.transform)(X), model.transform(X), atol=1e-4)
+
+
+def test_digits_do_not_round_what_fills_the_gaps(card):
+    X = with_gaps(np.random.default_rng(0).integers(0, 3, (600, 140)).astype(float))
+    model = gpupca.fit(_as_masked(X), 3, missing="mean", device="cuda")
+    assert_meets_contract(model, mean_filled(X))
+    X = with_gaps(with_decay(np.random.default_rng(0), 600, 140, 1.0).astype(np.float32))
+    model = gpupca.fit(X, 3, missing="mean", device="cuda")
+    assert model.report.precision != "int8"
+    assert_meets_contract(model, mean_filled(X))

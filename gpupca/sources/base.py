@@ -71,6 +71,7 @@ class Source(ABC):
     costs: Costs
     backend: Backend  # computes
     home: Backend  # holds the values, and the row scale
+    fill: Fill | None = None  # what its gaps hold
     column_home: Backend = CPU  # holds vectors of a value for each column, `moments` among them
 
     @abstractmethod
@@ -91,6 +92,11 @@ class Source(ABC):
         with self.backend.active():
             if fault := self.first_non_finite():
                 raise NonFiniteError(*fault, names) from None
+
+    @property
+    def exact_dtype(self) -> DType:
+        """One that holds every value unrounded, with those that fill its gaps."""
+        return self.dtype if self.fill is None else FLOAT64
 
     def may_have_gaps(self) -> bool:
         """False only if that is known without a pass. A gap reads as NaN until it is filled."""

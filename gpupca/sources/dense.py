@@ -67,7 +67,6 @@ def read_array(X: Any) -> tuple[Array, str]:
 
 class DenseSource(Source):
     mask: Array | None = None  # true at the gaps, besides any NaN
-    fill: Fill | None = None
 
     def __init__(self, values: Array, backend: Backend, progress: bool | None = None) -> None:
         self.values, self.backend, self.home = values, backend, backend_of(values)

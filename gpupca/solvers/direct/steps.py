@@ -85,7 +85,7 @@ def _steps(
             return found
         return with_measured_tail(found, matrix, contract, found.directions[:k].T, axis)
 
-    ladder = matrix.backend.arithmetics(request.limit, matrix.source.dtype)
+    ladder = matrix.backend.arithmetics(request.limit, matrix.source.exact_dtype)
     *cheaper, arithmetic = (
         rung for rung in ladder if (request.precision or rung.precision) == rung.precision
     )

@@ -38,7 +38,6 @@ class DaskSource(Source):
     """The client holds only what has a short side: operands, and the sums of the tasks' results."""
 
     costs = ChunkedCosts()
-    fill: Fill | None = None
 
     def __init__(self, X: Any, like: Source, reading: Reading) -> None:
         self.shape, self.dtype = X.shape, X.dtype
