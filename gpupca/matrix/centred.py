@@ -184,7 +184,9 @@ class CentredMatrix:
             pivot = self._recentred.pivot
         for _ in range(2):
             self.passes += 1
-            sums = read(Shift(pivot if self._center else None, self.weights.roots))
+            sums = read(
+                Shift(pivot if self._center and self._is_set(pivot) else None, self.weights.roots)
+            )
             self._varies = self._varies | (sums.sums != 0)
             self._check(sums.squares, precision)
             remainder = sums.sums * (self._center / self.weights.total)
@@ -217,6 +219,9 @@ class CentredMatrix:
         """Within three deviations it costs a product two bits, and BLAS can read X in place."""
         columns = self._recentred
         return bool((columns.pivot**2 * (self.weights.total / 9) <= columns.scatter).all())
+
+    def _is_set(self, pivot: Array) -> bool:
+        return not self.source.column_home.is_synchronous or bool(pivot.any())
 
     def _check(self, squares: Vector, precision: DType) -> None:
         try:

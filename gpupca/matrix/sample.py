@@ -12,6 +12,7 @@ from ..sources.base import Source
 from .weights import Weights
 
 _GOLDEN = (5**0.5 - 1) / 2
+_SMALL_MEAN = 0.75  # of the spread, which is 0.8 to 3 deviations
 FEW_ROWS = 256  # too few for rounding to pile up
 _MOST_COLUMNS = 2**15  # beyond which no Gram of the columns is formed
 
@@ -66,6 +67,9 @@ def glance(source: Source, weights: Weights, center: bool) -> Glance:
     shares = home.asarray(shares)
     pivot = anchor + shares @ offsets
     spread = shares @ xp.abs(offsets, out=offsets)
+    # Means within the spread cost under two bits, and without a pivot BLAS can read X in place.
+    if home.is_synchronous and rows >= columns and (abs(pivot) <= _SMALL_MEAN * spread).all():
+        return Glance(np.zeros(columns), spread, sample)
     if source.costs.keeps_zeros:  # zero is near enough for a column that is mostly zero
         pivot[shares @ (sample != 0) <= 0.5] = 0.0
     if rows > FEW_ROWS and columns <= _MOST_COLUMNS:

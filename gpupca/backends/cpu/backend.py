@@ -31,6 +31,7 @@ from .shared_tile import BAND_BYTES, Crew, SharedTile
 from .threads import blas_threads, core_count, in_parallel, one_core
 from .tile import HostTile, Scratch, is_ready
 
+_PROBED_ORDER = 18  # up to here float32's probes were measured to cost more than widening
 _FEWEST_BANDS = 3  # two cores gain nothing: BLAS's other thread is still spinning on the second
 
 
@@ -69,7 +70,8 @@ class CpuBackend(Backend):
         return np.asarray(array, dtype)
 
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
-        return Arithmetic("float32", FLOAT32, self.rates.float32 / self.rates.float64), DOUBLE
+        speedup = self.rates.float32 / self.rates.float64 if order > _PROBED_ORDER else 1.0
+        return Arithmetic("float32", FLOAT32, speedup), DOUBLE
 
     def free_bytes(self) -> int:
         return free_host_bytes()
