@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     along: Any
     across: Any
     gap_values: Any  # what fills a gap, before any factors
-    ridges: Any
+    ridge: Any
     zca: bool
 
 
@@ -45,7 +45,7 @@ def terms_of(record: Record, backend: Backend, dtype: DType = FLOAT64) -> Terms:
         *density,
     )
     means = record.mean_high + record.mean_low if record.gap_values is None else record.gap_values
-    arrays += means, np.diag(ridge_of(record, dtype))
+    arrays += means, ridge_of(record, dtype)
     copies = (backend.publish(backend.asarray(array).astype(dtype)) for array in arrays)
     return Terms._make([*copies, record.whiten == "zca"])
 
@@ -57,7 +57,7 @@ def apply(method: str, terms: Terms, X: Any, missing: str, xp: Any) -> Any:
         filled = xp.where(seen, X, terms.gap_values)
         if missing != "mean":
             centred, present = _centred(terms, filled) * seen, xp.ones_like(X) * seen
-            factors = expected_factors(xp, terms.components, terms.ridges, centred, present)
+            factors = expected_factors(xp, terms.components, terms.ridge, centred, present)
             filled = xp.where(seen, X, filled + factors @ terms.components * terms.scale)
         X = filled
     return X if method == "impute" else _MAPS[method](terms, X)

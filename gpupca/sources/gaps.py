@@ -83,12 +83,12 @@ class Prior(NamedTuple):
         """The function from a float64 tile of X − `mean.high` to its rows' factors."""
         xp, components = backend.xp, backend.asarray(self.components, FLOAT64)
         low, inverse_scale = backend.asarray(self.mean.low), backend.asarray(1 / self.scale)
-        ridges = backend.asarray(np.diag(self.ridge))
+        ridges, k = backend.asarray(self.ridge), len(components)
 
         def factors(tile: Array) -> Array:
-            out, seen = xp.zeros((len(tile), len(components))), tile == tile
+            out, seen = xp.zeros((len(tile), k)), tile == tile
             gapped = xp.flatnonzero(~seen.all(axis=1))  # complete rows need none
-            for span in spans(0, len(gapped), max(backend.batch_values // ridges.size, 1)):
+            for span in spans(0, len(gapped), max(backend.batch_values // k**2, 1)):
                 rows = gapped[span]
                 centred, present = tile[rows], seen[rows].astype(FLOAT64)
                 centred -= low
@@ -113,14 +113,14 @@ def ridge(spreads: Vector, noise: float, dtype: DType = FLOAT64) -> Vector:
 
 
 def expected_factors(xp: Any, components: Any, ridges: Any, centred: Any, present: Any) -> Any:
-    """`Prior`'s formula, (..., n) → (..., k), in any array library. `ridges` is k × k."""
+    """`Prior`'s formula, (..., n) → (..., k), in any array library."""
     k, n = components.shape
     step = max(_PAIRED_VALUES // (k * n), 1)
     pairs = (
         (components[i : i + step, None] * components).reshape(-1, n) for i in range(0, k, step)
     )
     sums = xp.concatenate([present @ products.T for products in pairs], -1)
-    normal = sums.reshape((*present.shape[:-1], k, k)) + ridges
+    normal = sums.reshape((*present.shape[:-1], k, k)) + xp.diag(ridges)
     return xp.linalg.solve(normal, (centred @ components.T)[..., None])[..., 0]
 
 
