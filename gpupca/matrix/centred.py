@@ -121,14 +121,16 @@ class CentredMatrix:
         block = self._over_scale(block)
         return self._over_scale(self.source.gram_times(shift, precision, block, 0, mean))
 
-    def residual_norm(self, basis: Array, axis: int) -> float:
+    def residual_norm(self, basis: Array, axis: int, precision: DType) -> float:
         """The norm of A outside orthonormal right vectors, or left ones if `axis` is 1."""
         columns, unit = self._recentred, self.unit
         factors = self.source.column_home.xp.full(self.shape[1], 1 / unit)
         if columns.scale is not None:
             factors /= columns.scale
-        shift = self._shift(FLOAT64)._replace(column_scale=factors)
-        squares = self.source.residual_squares(shift, columns.remainder * factors, basis, axis)
+        shift = self._shift(precision)._replace(column_scale=factors)
+        squares = self.source.residual_squares(
+            shift, precision, columns.remainder * factors, basis, axis
+        )
         return unit * float(np.sqrt(squares.sum()))
 
     def transposed_product(self, left: Array, precision: DType) -> Array:

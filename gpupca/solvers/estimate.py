@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host, random_probes
-from ..backends.base import EPS, FLOAT64, Array, Vector
+from ..backends.base import EPS, FLOAT32, FLOAT64, Array, Vector
 from ..backends.stacks import TILE_ROWS
 from ..contract import Tail
 from ..matrix.gram import (
@@ -286,6 +286,11 @@ def tail_of_trace(total: float, singular_values: Vector, doubt: float) -> Tail:
 def tail_of_residual(residual: float, leak: float, total: float) -> Tail:
     """From the norm of the residual that some directions leave, and their `leak`."""
     return Tail(residual, _over(residual, leak) + 8 * EPS[FLOAT64] * total)
+
+
+def float32_residual_error(residual: float, total: float, count: int) -> float:
+    """What float32 adds to that: it rounds each value, its `count` terms, and the squares' sum."""
+    return EPS[FLOAT32] * (1.5 + math.sqrt(count) / 2) * total + 2e-4 * residual
 
 
 def leak(singular_values: Vector, residuals: Vector, following: float) -> float:

@@ -1,11 +1,16 @@
 """Measure what some components leave unexplained, where the trace less their variances cancels."""
 
+from contextlib import suppress
+
 from ..backends.algebra import orthonormal
-from ..backends.base import Array
-from ..contract import Contract
+from ..backends.base import FLOAT32, FLOAT64, Array, DType
+from ..contract import Contract, Tail
 from ..matrix.centred import CentredMatrix
+from ..matrix.columns import RangeError
 from . import estimate
 from .spectrum import Spectrum
+
+_SLOW_FLOAT64 = 8  # times slower than float32, from which that is worth its second projection
 
 
 def with_measured_tail(
@@ -20,10 +25,18 @@ def with_measured_tail(
         return found
     total = estimate.norm(sigma) + tail.norm
 
-    def given(residual: float) -> Spectrum:
-        measured = estimate.tail_of_residual(residual, found.leak, total)
-        return found._replace(tail=measured._replace(length=tail.length))
+    def given(residual: float, precision: DType) -> Spectrum:
+        norm, error, _ = estimate.tail_of_residual(residual, found.leak, total)
+        if precision == FLOAT32:
+            error += estimate.float32_residual_error(residual, total, len(sigma))
+        return found._replace(tail=Tail(norm, error, tail.length))
 
-    if not given(tail.norm + tail.error).meets(contract):
-        return found
-    return given(matrix.residual_norm(orthonormal(basis), axis))
+    rates, measured = matrix.backend.rates, found
+    is_slow = matrix.dtype == FLOAT32 and rates.float32 >= _SLOW_FLOAT64 * rates.float64
+    for precision in (FLOAT32, FLOAT64) if is_slow else (FLOAT64,):
+        if given(tail.norm + tail.error, precision).meets(contract):
+            with suppress(RangeError):
+                residual = matrix.residual_norm(orthonormal(basis), axis, precision)
+                if (measured := given(residual, precision)).meets(contract):
+                    break
+    return measured

@@ -151,8 +151,10 @@ class Source(ABC):
         return self.product(shift, precision, image, 0) - centre[:, None] * (roots @ image)
 
     @abstractmethod
-    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
-        """Sums of the squares of P − row_scale·remainderᵀ outside an orthonormal basis.
+    def residual_squares(
+        self, shift: Shift, precision: DType, remainder: Vector, basis: Array, axis: int
+    ) -> Vector:
+        """Partial sums of the squares of P − row_scale·remainderᵀ outside an orthonormal basis.
 
         The basis is among P's rows, or among its columns if `axis` is 1.
         """

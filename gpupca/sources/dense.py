@@ -224,20 +224,26 @@ class DenseSource(Source):
         total = sum(others, first).T
         return total if centre is None else total - centre[:, None] * sum(sums for _, sums in parts)
 
-    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
+    def residual_squares(
+        self, shift: Shift, precision: DType, remainder: Vector, basis: Array, axis: int
+    ) -> Vector:
         backend, row_scale = self.backend, shift.row_scale
-        placed, mean = backend.asarray(basis), backend.asarray(remainder)
+        placed, mean = backend.asarray(basis, precision), backend.asarray(remainder, precision)
 
         def squares(tile: Tile) -> Array:
             rows, columns = (slice(None), tile.span) if axis else (tile.span, slice(None))
-            roots = 1.0 if row_scale is None else backend.asarray(row_scale[rows])[:, None]
+            roots = 1.0
+            if row_scale is not None:
+                roots = backend.asarray(row_scale[rows], precision)[:, None]
             lines = tile.values() - roots * mean[columns]
             lines = lines.T if axis else lines
-            lines -= (lines @ placed) @ placed.T
+            # The rounding of float32's long sums lies along the basis, so a second turn removes it.
+            for _ in range(1 if precision == FLOAT64 else 2):
+                lines -= backend.matmul(backend.matmul(lines, placed), placed.T)
             lines *= lines
-            return lines.sum(axis=0)
+            return lines.sum(axis=1).sum(dtype=FLOAT64, keepdims=True)
 
-        return host(self._add_up(shift, squares, FLOAT64, axis, basis.shape[1]))
+        return host(self._add_up(shift, squares, precision, axis, basis.shape[1]))
 
     def product(self, shift: Shift, precision: DType, operand: Array, axis: int) -> Array:
         backend, cut, width = self.backend, self._long_axis, operand.shape[1]

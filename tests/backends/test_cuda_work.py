@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from counting import counted
-from reference import with_decay
+from reference import assert_meets_contract, with_decay, with_spectrum
 
 import gpupca
 from benchmarks import expected
@@ -110,6 +110,18 @@ def test_iteration_takes_little_float64_in_each_pass(slow, cupy, shape):
     counts = slow.count()
     passes = gpupca.fit(X, 4, svd_solver="randomized").report.passes
     assert counts.float64 / X.size / passes <= 2
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-4])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_faint_tail_is_measured_in_float32(slow, cupy, noise, is_wide):
+    rng = np.random.default_rng(0)
+    X = with_spectrum(rng, 2000, 200, [5.0, 4, 3]) + noise * rng.standard_normal((2000, 200))
+    X = (X.T if is_wide else X).astype(np.float32)
+    counts = slow.count()
+    model = gpupca.fit(cupy.asarray(X), 3, svd_solver="randomized")
+    assert counts.kernels.count("prepare<float, double>") <= is_wide  # for a few sampled rows
+    assert_meets_contract(model, X)
 
 
 def test_sparse_tiles_take_digits(slow):

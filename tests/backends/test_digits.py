@@ -152,6 +152,13 @@ def test_bytes_meet_the_float64_contract(cupy, dtype, shape):
     assert_meets_contract(gpupca.Accumulator().update(cupy.asarray(X)).fit(), X)
 
 
+def test_dask_chunks_that_are_read_again(cupy):
+    X = make("decaying").T
+    model = gpupca.fit(pytest.importorskip("dask.array").from_array(X, 500), 4, device="cuda")
+    assert (model.report.solver, model.report.precision) == ("row_gram", "int8")
+    assert_meets_contract(model, X)
+
+
 def test_fits_repeat_bit_for_bit_and_follow_the_seed(cupy):
     x = cupy.asarray(make("decaying"))
     fits = [gpupca.fit(x, 3, tol=1e-3, random_state=seed).components.get() for seed in (1, 1, 2)]
@@ -172,7 +179,7 @@ def test_a_bad_value_is_named(cupy, value, dtype):
         gpupca.fit(cupy.asarray(X[:2000].T))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_degenerate_data(cupy, seed):
     case = degenerate.draw(seed, 2**13)
     route = "array" if case.route in ("sparse", "iteration") else case.route

@@ -101,11 +101,13 @@ class DaskSource(Source):
         ((image,),) = self._reduce(self._grid, "gram_times", shift, axis, lambda _: rest)
         return self.backend.asarray(image)
 
-    def residual_squares(self, shift: Shift, remainder: Vector, basis: Array, axis: int) -> Vector:
+    def residual_squares(
+        self, shift: Shift, precision: DType, remainder: Vector, basis: Array, axis: int
+    ) -> Vector:
         basis = host(basis)
 
         def arguments(span: slice) -> tuple[Any, ...]:
-            return remainder[span] if axis else remainder, basis, axis
+            return precision, remainder[span] if axis else remainder, basis, axis
 
         return self._over_lines("residual_squares", shift, axis, arguments)[0]
 
