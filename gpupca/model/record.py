@@ -178,8 +178,9 @@ def is_rounding(components: Array, sigma: Vector, columns: Columns, noise: Vecto
     Size alone would condemn a column that is stored coarsely, whose variance is real.
     """
     noise = noise if columns.scale is None else noise / columns.scale
-    found = sigma <= backend_of(sigma).asarray(noise.max(axis=0))
-    if not np.count_nonzero(found):
+    is_one = sigma.ndim == 1
+    found = sigma <= (float(noise.max()) if is_one else noise.max(axis=0))
+    if not (found[-1] if is_one else found.any()):
         return found
     unit, backend = sigma[0] + (sigma[0] == 0), backend_of(components)
     with backend.active():

@@ -273,7 +273,8 @@ def tail_of_values(singular_values: Vector, errors: Vector) -> Tail:
     """From the σ that are not kept, and their errors."""
     size = norm(singular_values)
     in_squares = norm(np.sqrt(errors) * np.sqrt(2 * singular_values + errors))
-    return Tail(size, np.minimum(norm(errors), _over(size, in_squares)))
+    smaller: Any = min if errors.ndim == 1 else np.minimum
+    return Tail(size, smaller(norm(errors), _over(size, in_squares)))
 
 
 def tail_of_trace(total: float, singular_values: Vector, doubt: float) -> Tail:
