@@ -8,13 +8,13 @@ _GRAM_READS = 3  # a Gram's tile is read, written shifted, and read again
 _USUAL_DIGITS = 3
 # Sparse loops, in float32 operations at the speed of a large matrix product. They are fitted to
 # benchmarks/routes.py on a CPU.
-_PRODUCT_ENTRY = 60.0  # for each entry and each column of a dense operand
-_PAIR = 70.0  # for each pair of entries in a line of a Gram
+_PRODUCT_ENTRY = 45.0  # for each entry and each column of a dense operand
+_PAIR = 110.0  # for each pair of entries in a line of a Gram
 _PAIRED_ENTRY = 1500.0  # to find an entry, and to add up its column
-_GRAM_VALUE = 800.0  # to clear, total and mirror a value of the Gram
+_GRAM_VALUE = 1500.0  # to clear, total and mirror a value of the Gram
 _WARP = 32
 _DEVICE_ACCESSES = 5  # on a GPU, an operand's value is read, and a compensated sum read and written
-_FLOAT32_DENSITY = 0.18  # above it, float32 tiles beat pairs of entries
+_FLOAT32_DENSITY = 0.16  # above it, float32 tiles beat pairs of entries
 
 
 @dataclass

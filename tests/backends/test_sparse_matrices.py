@@ -160,3 +160,11 @@ def test_untidy_lines_are_sorted_a_few_at_a_time(cupy, monkeypatch):
 def test_numba_is_loaded_only_for_sparse_data():
     code = "import sys, gpupca; gpupca.fit([[1, 2], [3, 5]]); sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_slow_card_does_little_float64_for_each_further_entry(cupy, emulator):
+    emulator.reset(89, is_counting=True)
+    fewer, more = (on_gpu(whole_numbers(600, 100, density)) for density in (0.05, 0.3))
+    model = gpupca.fit(fewer, 2)
+    few, many = (counted(emulator, model.transform, X).float64 for X in (fewer, more))
+    assert many - few <= 2 * (more.nnz - fewer.nnz)

@@ -5,12 +5,12 @@ from typing import Any
 from numba import njit
 
 
-def compiled(function: Any) -> Any:
+def compiled(function: Any, **options: Any) -> Any:
     """Free of the interpreter's lock, and cached on disk."""
     try:
-        return njit(function, nogil=True, error_model="numpy", cache=True)
+        return njit(function, nogil=True, error_model="numpy", cache=True, **options)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written to
-        return njit(function, nogil=True, error_model="numpy")
+        return njit(function, nogil=True, error_model="numpy", **options)
 
 
 def inlined(function: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Eight float64 values as one Numba value, which LLVM keeps in whatever registers the CPU has.
+"""A few float64 values as one Numba value, which LLVM keeps in whatever registers the CPU has.
 
-Numba vectorises only simple loops. A Gram's block of sums and Jacobi's rotations are not such.
+Numba vectorises only simple loops. A Gram's block of sums, Jacobi's rotations and a sparse product
+are not such. There are `WIDTH` lanes, unless they stem from `zeros`.
 Its cache does not notice a change to this file: touch the files that import it.
 """
 
@@ -19,28 +20,33 @@ _VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, width: int) -> None:
+        super().__init__(f"Lanes{width}")
+        self.vector = ir.VectorType(ir.DoubleType(), width)
 
 
-_LANES = _Lanes("Lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_LANES = _Lanes(WIDTH)
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = _LANES) -> None:
+def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = None) -> None:
     """Compile `function` of so many lanes as `emit(builder, *operands)`."""
 
     def one(a: Any) -> Any:
-        return result if a == _LANES else None
+        return (result or a) if isinstance(a, _Lanes) else None
 
     typers = {1: one, 2: lambda a, b: one(a), 3: lambda a, b, c: one(a)}
     type_callable(function)(lambda context: typers[count])
-    lower_builtin(function, *[_LANES] * count)(lambda _, builder, __, given: emit(builder, *given))
+    lower_builtin(function, *[_Lanes] * count)(lambda _, builder, __, given: emit(builder, *given))
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(operands))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+        vector = operands[0].type
+        kind = ir.FunctionType(vector, [vector] * len(operands))
+        function = cgutils.get_or_insert_function(
+            builder.module, kind, f"llvm.{name}.v{vector.count}f64"
+        )
         return builder.call(function, operands)
 
     return emit
@@ -85,32 +91,58 @@ def root(_: Any, lanes: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def splat(_: Any, value: Any) -> Any:
     """The same number in every lane."""
-
-    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), given[0], _INDEX(0))
-        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, WIDTH), None))
-
-    return _LANES(types.float64), emit
+    return _LANES(types.float64), _emit_splat
 
 
-def _address(context: Any, builder: Any, signature: Any, given: Any) -> tuple[Any, Any]:
+@intrinsic  # type: ignore[untyped-decorator]
+def splat_like(_: Any, value: Any, like: Any) -> Any:
+    return like(types.float64, like), _emit_splat
+
+
+def _emit_splat(_: Any, builder: Any, signature: Any, given: Any) -> Any:
+    vector = signature.return_type.vector
+    first = builder.insert_element(ir.Constant(vector, None), given[0], _INDEX(0))
+    return builder.shuffle_vector(
+        first, first, ir.Constant(ir.VectorType(_INDEX, vector.count), None)
+    )
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def zeros(_: Any, width: Any) -> Any:
+    """So many lanes, which must be a constant."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    kind = _Lanes(width.literal_value)
+    return kind(width), lambda *_: ir.Constant(kind.vector, None)
+
+
+def _address(
+    context: Any, builder: Any, signature: Any, given: Any, width: int = WIDTH
+) -> tuple[Any, Any]:
     """The address of array[index], and the type of the vector that starts there."""
     array = signature.args[0]
     start = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
-    vector = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+    vector = ir.VectorType(context.get_data_type(array.dtype), width)
     return builder.bitcast(start, vector.as_pointer()), vector
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, array: Any, index: Any) -> Any:
-    """array[index : index + WIDTH] of a flat float32 or float64 array, unchecked."""
+    """array[index : index + WIDTH] of a C-contiguous float32 or float64 array, unchecked."""
 
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        address, vector = _address(context, builder, signature, given)
-        values = builder.load(address, align=1)
-        return values if vector == _VECTOR else builder.fpext(values, _VECTOR)
+    return _LANES(array, types.intp), _emit_load
 
-    return _LANES(array, types.intp), emit
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
+    return like(array, types.intp, like), _emit_load
+
+
+def _emit_load(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    wanted = signature.return_type.vector
+    address, vector = _address(context, builder, signature, given, wanted.count)
+    values = builder.load(address, align=1)
+    return values if vector == wanted else builder.fpext(values, wanted)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -118,10 +150,11 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The reverse of `load`, for float64."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        builder.store(given[2], _address(context, builder, signature, given)[0], align=1)
+        address = _address(context, builder, signature, given, lanes.vector.count)[0]
+        builder.store(given[2], address, align=1)
         return context.get_dummy_value()
 
-    return types.none(array, types.intp, _LANES), emit
+    return types.none(array, types.intp, lanes), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

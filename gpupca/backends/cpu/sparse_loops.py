@@ -7,17 +7,16 @@ A long running sum of like terms rounds the same way each time. So terms gather 
 which `_carry` moves into the total.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import uintp
 
 from ..base import Array
 from ..sparse import MALFORMED, TIDY, UNTIDY
-from .sparse_lanes import add_multiple, load, store, zeros
+from .compiling import compiled
+from .lanes import load_like, multiply_add, splat_like, store, zeros
 
 # Terms in a short sum. A Gram's is no longer than BLAS's, which its error estimate allows for.
 _PRODUCT_RUN, _GRAM_RUN = 32, 255
@@ -25,21 +24,14 @@ LANES, _WIDE = 4, 16  # columns of a product that are summed at once: one AVX re
 _MIRROR_SIDE = 32  # of the squares that are transposed within the cache
 
 
-def _compiled(function: Callable[..., Any], **options: Any) -> Any:
-    try:
-        return numba.njit(function, nogil=True, cache=True, **options)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
-        return numba.njit(function, nogil=True, **options)
-
-
-@_compiled
-def _carry(total: float, recent: float) -> tuple[float, float]:
+@compiled
+def _carry(total: Any, recent: Any) -> tuple[Any, Any]:
     """The new total, and what rounding kept out of it."""
     joined = total + recent
     return joined, recent - (joined - total)
 
 
-@_compiled
+@compiled
 def _find(indices: Array, start: Any, stop: Any, index: Any) -> Any:
     place, left = uintp(start), uintp(stop - start)
     while left > uintp(1):  # with no branch to mispredict
@@ -49,7 +41,7 @@ def _find(indices: Array, start: Any, stop: Any, index: Any) -> Any:
     return place + uintp(left > uintp(0) and indices[place] < index)
 
 
-@_compiled
+@compiled
 def tidiness(indices: Array, starts: Array, stops: Array, extent: int) -> int:
     found = TIDY
     for line in range(len(starts)):
@@ -69,13 +61,13 @@ def tidiness(indices: Array, starts: Array, stops: Array, extent: int) -> int:
     return found
 
 
-@_compiled
+@compiled
 def search(indices: Array, starts: Array, stops: Array, index: int, out: Array) -> None:
     for line in range(len(starts)):
         out[line] = _find(indices, starts[line], stops[line], index)
 
 
-@_compiled
+@compiled
 def spread(
     data: Array, indices: Array, starts: Array, stops: Array, first: int, out: Array
 ) -> None:
@@ -84,7 +76,7 @@ def spread(
             out[line, uintp(indices[entry] - first)] = data[entry]
 
 
-@_compiled
+@compiled
 def pick(data: Array, indices: Array, starts: Array, stops: Array, at: Array, out: Array) -> None:
     for line in range(len(starts)):
         for column in range(len(at)):
@@ -93,7 +85,7 @@ def pick(data: Array, indices: Array, starts: Array, stops: Array, at: Array, ou
                 out[line, column] = data[entry]
 
 
-@_compiled
+@compiled
 def transpose(
     data: Array, indices: Array, starts: Array, stops: Array, first: int, out: tuple[Array, ...]
 ) -> None:
@@ -113,7 +105,7 @@ def transpose(
             ends[index] += 1
 
 
-@_compiled
+@compiled
 def gather(
     data: Array, indices: Array, starts: Array, stops: Array, first: int, dense: Array, out: Array
 ) -> None:
@@ -121,34 +113,23 @@ def gather(
     width = dense.shape[1]
     wide = width - width % _WIDE
     for line in range(len(starts)):
-        start, stop = starts[line], stops[line]
+        start, stop, own = starts[line], stops[line], line * width
         for at in range(0, wide, _WIDE):
-            sums = _line_times(data, indices, start, stop, first, dense, at, zeros(_WIDE))
-            store(sums, out, line, at)
+            store(
+                out,
+                own + at,
+                _line_times(data, indices, start, stop, first, dense, at, zeros(_WIDE)),
+            )
+        own += wide
         if width - wide == 4:
-            store(
-                _line_times(data, indices, start, stop, first, dense, wide, zeros(4)),
-                out,
-                line,
-                wide,
-            )
+            store(out, own, _line_times(data, indices, start, stop, first, dense, wide, zeros(4)))
         elif width - wide == 8:
-            store(
-                _line_times(data, indices, start, stop, first, dense, wide, zeros(8)),
-                out,
-                line,
-                wide,
-            )
+            store(out, own, _line_times(data, indices, start, stop, first, dense, wide, zeros(8)))
         elif width - wide == 12:
-            store(
-                _line_times(data, indices, start, stop, first, dense, wide, zeros(12)),
-                out,
-                line,
-                wide,
-            )
+            store(out, own, _line_times(data, indices, start, stop, first, dense, wide, zeros(12)))
 
 
-@partial(_compiled, forceinline=True)
+@partial(compiled, forceinline=True)
 def _line_times(
     data: Array, indices: Array, start: int, stop: int, first: int, dense: Array, at: int, zero: Any
 ) -> Any:
@@ -156,16 +137,14 @@ def _line_times(
     while start < stop:
         end = min(start + _PRODUCT_RUN, stop)
         for entry in range(uintp(start), uintp(end)):
-            recent = add_multiple(
-                recent, data[entry], load(zero, dense, indices[entry] - first, at)
-            )
-        joined = add_multiple(total, 1.0, recent)  # as `_carry` does
-        recent = add_multiple(recent, -1.0, add_multiple(joined, -1.0, total))
-        total, start = joined, end
+            row = load_like(dense, (indices[entry] - first) * dense.shape[1] + at, zero)
+            recent = multiply_add(splat_like(data[entry], zero), row, recent)
+        total, recent = _carry(total, recent)
+        start = end
     return total
 
 
-@_compiled
+@compiled
 def scatter(
     data: Array,
     indices: Array,
@@ -180,15 +159,17 @@ def scatter(
     """recent + totals = linesᵀ·dense, for a width as in `gather`. All three begin as zeros."""
     width, like = dense.shape[1], zeros(LANES)
     for line in range(len(starts)):
-        leading = load(like, dense, line, 0)
+        leading = load_like(dense, line * width, like)
         for entry in range(uintp(starts[line]), uintp(stops[line])):
-            value, index = np.float64(data[entry]), uintp(indices[entry] - first)
-            store(add_multiple(load(like, recent, index, 0), value, leading), recent, index, 0)
+            value, own = splat_like(data[entry], like), (indices[entry] - first) * width
+            store(recent, own, multiply_add(value, leading, load_like(recent, own, like)))
             for at in range(LANES, width, LANES):
-                sums = add_multiple(
-                    load(like, recent, index, at), value, load(like, dense, line, at)
+                row, sums = (
+                    load_like(dense, line * width + at, like),
+                    load_like(recent, own + at, like),
                 )
-                store(sums, recent, index, at)
+                store(recent, own + at, multiply_add(value, row, sums))
+            index = uintp(indices[entry] - first)
             counts[index] += 1
             if counts[index] == _PRODUCT_RUN:
                 counts[index] = 0
@@ -198,7 +179,7 @@ def scatter(
                     )
 
 
-@_compiled
+@compiled
 def moments(
     data: Array,
     indices: Array,
@@ -219,7 +200,7 @@ def moments(
             out[own, 1], out[own, 3] = _carry(out[own, 1], out[own, 3] + value * value)
 
 
-@_compiled
+@compiled
 def add_pairs(
     data: Array,
     indices: Array,
@@ -253,14 +234,14 @@ def add_pairs(
             _carry_row(gram, recent, low, own)
 
 
-@_compiled
+@compiled
 def _carry_row(gram: Array, recent: Array, low: int, row: int) -> None:
     totals, sums = gram[low + row, low + row :], recent[row, row:]
     for at in range(len(sums)):
         totals[at], sums[at] = _carry(totals[at], sums[at])
 
 
-@_compiled
+@compiled
 def finish_gram(gram: Array, scale: Array, a: Array, b: Array) -> None:
     """Scale the upper triangle on both sides, take off a·bᵀ + b·aᵀ, and mirror it."""
     order = len(gram)
