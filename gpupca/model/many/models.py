@@ -204,7 +204,9 @@ class Models:
 
 
 def _forward(X: Any, weights: Any, high: Any, low: Any) -> Any:
-    return ((X - high) - low) @ weights
+    centred = X - high
+    centred -= low
+    return centred @ weights
 
 
 def _backward(Z: Any, weights: Any, high: Any, low: Any) -> Any:
