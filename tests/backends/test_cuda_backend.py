@@ -196,7 +196,7 @@ def test_tf32_changes_nothing(cupy, tmp_path):
         assert_only_the_bare_product_changed(list(found.values()), expected)
 
 
-@pytest.mark.parametrize("shape", [(700, 576), (576, 700)])
+@pytest.mark.parametrize("shape", [(700, 640), (640, 700)])
 def test_a_report_says_int8_just_when_digits_ran(cupy, card, monkeypatch, tmp_path, shape):
     from gpupca.backends.cuda import tile
 

@@ -20,7 +20,7 @@ MULTIPROCESSORS = 2
 MEMORY_BYTES = 2**33
 _SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227}
 # The real card that stands for each compute capability.
-_CARDS = {75: "T4", 80: "A100", 89: "RTX 4090", 90: "H100"}
+_CARDS = {70: "V100", 75: "T4", 80: "A100", 89: "RTX 4090", 90: "H100"}
 
 
 class RaceError(AssertionError):
