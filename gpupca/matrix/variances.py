@@ -1,5 +1,6 @@
 """The variance of each column alone."""
 
+from ..backends.algebra import host
 from ..backends.base import Vector
 from ..sources.base import Source
 from .centred import CentredMatrix
@@ -11,6 +12,5 @@ def column_variances(source: Source) -> Vector:
     rows = source.shape[0]
     weights = read_weights(None, rows, source.home)
     with source.backend.active():
-        return (
-            CentredMatrix(source, weights, center=True, scale=False, ddof=0).columns.scatter / rows
-        )
+        matrix = CentredMatrix(source, weights, center=True, scale=False, ddof=0)
+        return host(matrix.columns.scatter) / rows

@@ -5,8 +5,7 @@ After scaling, the variance is each component's own along it, and the noise vari
 
 import numpy as np
 
-from ..backends import CPU
-from ..backends.algebra import host
+from ..backends import CPU, backend_of
 from ..backends.base import EPS, FLOAT64, Array, Vector
 from .record import Record, deviations
 
@@ -41,7 +40,9 @@ def density(record: Record) -> tuple[float, Vector, float]:
     floor = _resolution(record)
     along = np.where(record.null, np.maximum(along, floor), along)
     across = max(across, floor)
-    volume = np.log(along).sum() + (n - k) * np.log(across) + np.log(host(record.scale)).sum()
+    with (home := backend_of(record.scale)).active():
+        scaling = float(home.xp.log(record.scale).sum())
+    volume = np.log(along).sum() + (n - k) * np.log(across) + scaling
     return float(-volume - n / 2 * np.log(2 * np.pi)), 1 / along, (n > k) / across
 
 

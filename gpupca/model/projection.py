@@ -74,12 +74,15 @@ class Projection:
         self._fitted, self._record = record, record.on(backend)
         self._backend, self.dtype = backend, dtype
         self._is_shared = backend.holds(record.components)
+        self._is_resident = backend.holds(record.mean_high)
         with backend_of(record.mean_high).active():
             pivot, remainder = split_mean(record, dtype)
-        self._pivot, self._remainder = host(pivot), backend.asarray(remainder)
+        # A wide fit's mean is on its GPU, and stays there. Any other is on the host.
+        self._pivot = backend.publish(pivot) if self._is_resident else host(pivot)
+        self._remainder = backend.asarray(remainder)
 
     def transform(self, source: Source, out: Array) -> None:
-        source.project(*self.forward, out)
+        self._project(source, self.forward, out)
 
     def inverse_transform(self, source: Source, out: Array) -> None:
         source.project(*self._backward, out)
@@ -89,7 +92,7 @@ class Projection:
 
     def hotelling_t2(self, source: Source, out: Array) -> None:
         scores = backend_of(out).xp.empty((len(out), len(self._record.components)), out.dtype)
-        source.project(*self._whitened, scores)
+        self._project(source, self._whitened, scores)
         out[:] = _squared_norms(scores)
 
     def reconstruction_error(self, source: Source, out: Array) -> None:
@@ -105,8 +108,14 @@ class Projection:
 
         self._measure(source, log_density, out)
 
+    @staticmethod
+    def _project(source: Source, terms: tuple[Array, Array, Array], out: Array) -> None:
+        pivot, weights, offset = terms
+        source.project(None if pivot is None else source.usable(pivot), weights, offset, out)
+
     def _measure(self, source: Source, measure: Measure, out: Array) -> None:
-        shift = Shift(self._pivot, None, 1 / host(self._fitted.scale))
+        scale = self._fitted.scale if self._is_resident else host(self._fitted.scale)
+        shift = Shift(source.usable(self._pivot), None, source.usable(1 / scale))
         source.map_residuals(shift, *self._residual, measure, out)
 
     @cached_property
@@ -138,7 +147,8 @@ class Projection:
         """Subtract the mean before the product only if it is large enough to cost digits after."""
         if _has_small_mean(self._record if self._is_shared else self._fitted):
             mean = self._record.mean_high + self._record.mean_low
-            is_centred = self._pivot.any() or host(self._fitted.mean_low).any()
+            is_known = backend_of(self._pivot).is_synchronous  # or else looking would wait
+            is_centred = not is_known or self._pivot.any() or host(self._fitted.mean_low).any()
             offset = self._place(mean @ weights) if is_centred else None
             return None, self._place(weights), offset
         return self._pivot, self._place(weights), self._place(self._remainder @ weights)

@@ -81,6 +81,10 @@ class Source(ABC):
     def keep_long_vectors(self) -> None:  # noqa: B027 (only some sources can)
         """Make the device that holds wide data its `column_home`."""
 
+    def usable(self, vector: Array) -> Array:
+        """A vector of a value for each column, where this source's passes can use it."""
+        return CPU.asarray(vector)
+
     def rows_at_column_home(self, indices: NDArray[Any]) -> Array:
         return self.rows(indices)
 

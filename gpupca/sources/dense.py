@@ -92,6 +92,9 @@ class DenseSource(Source):
         if self.shape[1] > self.shape[0] and self.backend.holds(self.values):
             self.column_home = self.backend
 
+    def usable(self, vector: Array) -> Array:
+        return vector if self.backend.holds(self.values) else super().usable(vector)
+
     def rows_at_column_home(self, indices: NDArray[Any]) -> Array:
         if self.column_home.is_synchronous:
             return self.rows(indices)

@@ -42,7 +42,7 @@ def test_nor_does_using_them_from_any_stream(cupy, emulator, use, whiten):
     with cupy.cuda.Stream(non_blocking=True):
         rows, counts = cupy.asarray(X), emulator.count()
         found = use(model, rows)
-        assert counts.downloaded <= 1  # whether the mean is small
+        assert counts.downloaded <= 8  # whether the mean is small, or the scales' volume
         assert counts.uploaded < 8 * VECTOR
         found = to_host(found)
     expected = use(gpupca.fit(X, K, whiten=whiten, scale=True), X)
