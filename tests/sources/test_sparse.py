@@ -172,6 +172,14 @@ def test_crowded_columns_among_very_sparse_ones(layout, shape, solver, monkeypat
     fit_and_check(lambda X: X, X, 3, solver, **options)
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_float32_columns_with_weights_and_timestamps_iterate_and_score(place, shape):
+    X = with_timestamps(counts(*SHAPES[shape]), 1e5).astype(np.float32).tocsc()
+    model = fit_and_check(place, X, 3, "randomized", sample_weight=np.arange(X.shape[0]) % 3)
+    for method in model.transform, model.reconstruction_error:
+        assert_allclose(to_host(method(place(X))), method(X.toarray()), rtol=1e-5, atol=1e-5)
+
+
 def test_long_columns_of_one_value_do_not_drift():
     rows = 300_000
     groups = np.random.default_rng(0).choice(4, rows, p=[0.45, 0.3, 0.2, 0.05])
