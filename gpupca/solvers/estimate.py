@@ -13,6 +13,7 @@ from ..backends.algebra import host, random_probes
 from ..backends.base import EPS, FLOAT32, FLOAT64, Array, Vector
 from ..backends.stacks import TILE_ROWS
 from ..contract import Tail
+from ..matrix.columns import Columns
 from ..matrix.gram import (
     FLOAT32_SHARE,
     PROBE_MARGIN,
@@ -26,6 +27,7 @@ from ..matrix.gram import (
 _MANY_PROBES, _MANY_PROBES_MARGIN = 32, 2
 _DEVIATIONS = 7  # Hoeffding's bound on passing so many is 5e-11
 _GRADED = 1e-4  # columns whose squares differ by more are in different units
+_VAGUE = 0.01  # a relative error that only the floor allows, and not far from making σ null
 
 
 def exposure(directions: Array, squares: Vector) -> Vector:
@@ -147,6 +149,18 @@ def blurs_small_columns(first: Array, last: Array, least: Array, most: Array, to
     The arguments are the first and last kept σ², and the extremes of the columns' nonzero squares.
     """
     return (8 * EPS[FLOAT64] * first > tol * last) & (least < _GRADED * most)
+
+
+def leaves_small_columns_unresolved(
+    sigma: Vector, errors: Vector, rank: int, tol: float, columns: Columns
+) -> bool:
+    """Whether a σ is vague that must come from columns in small units, as the large are too few."""
+    is_vague = (errors > max(_VAGUE, tol) * sigma)[:rank]
+    if not is_vague.any():
+        return False
+    squares = columns.squares()
+    large, live = (int((squares > least).sum()) for least in (_GRADED * squares.max(), 0))
+    return bool(is_vague[large:live].any())
 
 
 def eigensolver_error(matrix: Array, eigenvalues: Vector, directions: Array) -> Vector:
