@@ -193,7 +193,7 @@ def is_rounding(components: Array, sigma: Vector, columns: Columns, noise: Vecto
 def _squares_along(components: Array, squares: Array) -> Array:
     if components.ndim > 2:
         return exposure(components, squares)
-    xp = backend_of(components).xp  # its einsum makes no copy of the components, which may be large
+    xp = backend_of(components).xp  # NumPy's einsum makes no copy of large components
     return host(xp.einsum("ij,ij,j->i", components, components, squares))
 
 

@@ -67,7 +67,9 @@ def test_a_card_that_jax_has_filled_gives_an_error_with_the_remedy(cupy, emulato
         backend_named("cuda").require(1e9, "This", "")
 
 
-def test_torchs_idle_cache_is_emptied_only_when_it_is_needed(emulator, monkeypatch):
+@pytest.fixture
+def torch_cache(emulator, monkeypatch):
+    """torch holds `emulator.foreign` bytes, and uses one GiB of them."""
     cuda = SimpleNamespace(
         is_initialized=lambda: True,
         memory_reserved=lambda device: emulator.foreign,
@@ -75,12 +77,38 @@ def test_torchs_idle_cache_is_emptied_only_when_it_is_needed(emulator, monkeypat
         empty_cache=lambda: setattr(emulator, "foreign", 2**30),
     )
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+
+
+def test_torchs_idle_cache_is_emptied_only_when_it_is_needed(emulator, torch_cache):
     backend, emulator.foreign = backend_named("cuda"), 7 * 2**30
     assert backend.free_bytes() == MEMORY_BYTES - 2**30 - emulator.used[0]
     backend.require(2**29, "This", "")
     assert emulator.foreign == 7 * 2**30
     backend.require(2**32, "This", "")
     assert emulator.foreign == 2**30
+
+
+@pytest.mark.parametrize(("left", "is_emptied"), [(2**16, True), (2**28, False)])
+def test_stacks_plan_only_on_memory_that_cupy_can_have(
+    cupy, emulator, torch_cache, left, is_emptied
+):
+    stack = cupy.asarray(X.reshape(-1, 10, 3)[:200])
+    emulator.foreign = held = MEMORY_BYTES - emulator.used[0] - left
+    models = gpupca.fit_many(stack)
+    assert emulator.foreign == (2**30 if is_emptied else held)
+    emulator.foreign = held = MEMORY_BYTES - emulator.used[0] - left
+    models.transform(stack)
+    assert emulator.foreign == (2**30 if is_emptied else held)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, lambda a: a.astype(">f4")[::-1]])
+def test_a_stack_from_the_host_is_never_pinned_whole(emulator, monkeypatch, layout):
+    stack = layout(X.reshape(-1, 100, 3))
+    expected = gpupca.fit_many(stack, device="cuda").components
+    monkeypatch.setattr("gpupca.backends.cuda.staging.TILE_BYTES", 5000)
+    counts = emulator.count()
+    np.testing.assert_array_equal(gpupca.fit_many(stack, device="cuda").components, expected)
+    assert counts.pinned <= 5000 < stack.nbytes <= counts.uploaded
 
 
 def test_another_allocator_is_asked_what_its_pool_has(emulator):

@@ -229,6 +229,7 @@ def array(obj, dtype=None, copy=True, order="K", *, blocking=False):
     made = adopt(np.array(values, values.dtype.newbyteorder("="), order=order))
     machine.work(writes=[made._memory])
     machine.counts.uploaded += made.nbytes
+    machine.counts.pinned = max(machine.counts.pinned, made.nbytes)
     if blocking:
         current_stream().synchronize()
     return made

@@ -34,6 +34,7 @@ class Counts:
     synchronisations: int = 0
     uploaded: int = 0  # bytes, like the rest
     downloaded: int = 0
+    pinned: int = 0  # the largest host array that `cupy.asarray` made a pinned copy of
     read: int = 0  # the size of every operand of every call
     written: int = 0
     float64: int = 0  # operations, but for factorisations. Our kernels' need `is_counting`

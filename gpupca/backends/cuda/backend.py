@@ -14,7 +14,7 @@ from ..base import Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut
 from ..cpu.backend import CPU
 from . import memory as cuda_memory
 from .rates import Peaks
-from .staging import staged
+from .staging import staged, uploaded
 from .tile import TILE_BYTES, DeviceTile, gemm, needs_no_tile
 
 _SMALLEST_COPY = 2**24
@@ -77,7 +77,7 @@ class CudaBackend(Backend):
     def asarray(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         if isinstance(array, cupy.ndarray) and not self.holds(array):
             array = CPU.asarray(array)  # which also waits for the other device's stream
-        return cupy.asarray(array, dtype)
+        return uploaded(array, dtype)
 
     def publish(self, array: Array) -> Array:
         array = self.asarray(array)

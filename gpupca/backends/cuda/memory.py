@@ -9,16 +9,23 @@ import cupy
 _IDLE_BYTES, _IDLE_SHARE = 2**26, 1 / 16
 
 
-def free_bytes() -> int:
-    """What the card has left, with what lies idle in CuPy's pool and torch's cache."""
+def free_bytes(with_torch: bool = True) -> int:
+    """What the card has left, with what lies idle in CuPy's pool and perhaps torch's cache."""
     free, device = cupy.cuda.Device().mem_info[0], cupy.cuda.Device().id
-    if torch := _torch_on_gpu():
+    if with_torch and (torch := _torch_on_gpu()):
         free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     if pool := _pool():
         free += pool.free_bytes()
         if limit := pool.get_limit():
             free = min(free, limit - pool.used_bytes())
     return int(free)
+
+
+def usable_bytes(wanted: int) -> int:
+    """What CuPy can have at once. torch's cache is emptied only if that is under `wanted`."""
+    if (torch := _torch_on_gpu()) and free_bytes(with_torch=False) < wanted:
+        torch.cuda.empty_cache()
+    return free_bytes(with_torch=False)
 
 
 def make_room(size: int) -> bool:

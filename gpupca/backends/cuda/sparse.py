@@ -16,6 +16,7 @@ from ..cpu.backend import CPU
 from ..sparse import DenseView, SparseMatrix, malformed
 from . import sparse_kernels as kernels
 from .kernels import SPARSE_TYPES
+from .staging import uploaded
 from .tile import TILE_BYTES
 
 _SORTED_AT_A_TIME = 2**22  # entries. Sorting takes about 50 bytes for each
@@ -39,7 +40,7 @@ class DeviceSparse(SparseMatrix):
     @classmethod
     def moved(cls, other: SparseMatrix) -> Self:
         """A whole matrix from another device."""
-        data, indices = (_uploaded(array) for array in (other.data, other.indices))
+        data, indices = (uploaded(CPU.asarray(array)) for array in (other.data, other.indices))
         starts, stops = (cupy.asarray(CPU.asarray(ends)) for ends in (other.starts, other.stops))
         sizes = other.extent, other.entries, other.by_columns
         return cls(_readable(data), indices, starts, stops, *sizes)
@@ -122,14 +123,6 @@ def _readable(data: Array) -> Array:
     if data.dtype.name in SPARSE_TYPES:
         return cupy.ascontiguousarray(data)
     return data.astype(np.int32 if data.itemsize < 4 else np.int64)
-
-
-def _uploaded(array: Array) -> Array:
-    """A tile at a time, since CuPy pins a copy of all that it is given."""
-    out = cupy.empty(array.shape, array.dtype)
-    for span in spans(0, len(array), TILE_BYTES // array.itemsize):
-        out[span].set(CPU.asarray(array[span]))
-    return out
 
 
 def _compressed(

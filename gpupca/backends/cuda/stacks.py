@@ -8,11 +8,13 @@ import numpy as np
 
 from ..base import Array, spans
 from ..stacks import Moments, Rows, Stacks
-from . import kernels
+from . import kernels, memory
 
 _MOST_ORDER = 512  # of the Jacobi kernel
 _VALUES_PER_FIT = 2**20  # one multiprocessor reads about so many in the time of a `fit`'s waits
 _ROWS_PER_LANE = 16
+# Room for this many times the input, or this many bytes, keeps a card busy.
+_ROOM_PER_BYTE, _AMPLE_ROOM = 32, 2**30
 _MOST_BATCH = 2**14  # XsyevBatched has been seen to refuse about 32,000 (mujocolab/mjlab#732)
 _VECTORS, _LOWER, _DOUBLE = 1, 0, 1  # cusolverEigMode_t, cublasFillMode_t and cudaDataType
 
@@ -24,7 +26,7 @@ class CudaStacks(Stacks):
         return min(rows, columns) <= _MOST_ORDER and rows * columns <= _VALUES_PER_FIT * count
 
     def room(self, size: int) -> int:
-        return self.backend.free_bytes()
+        return memory.usable_bytes(min(_ROOM_PER_BYTE * size, _AMPLE_ROOM))
 
     def in_blocks(self, count: int, most: int, task: Callable[[slice], None], alone: bool) -> None:
         for block in spans(0, count, most):
@@ -80,7 +82,7 @@ class CudaStacks(Stacks):
 
         try:
             solver.set_stream(handle, cupy.cuda.get_current_stream().ptr)
-            most, free = min(count, _MOST_BATCH, 2**30 // n**2), self.backend.free_bytes()
+            most, free = min(count, _MOST_BATCH, 2**30 // n**2), self.room(matrices.nbytes)
             while most > 1 and workspace(slice(0, most))[0] > free // 2:
                 most //= 2
             for span in spans(0, count, most):

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import cupy
 import cupyx
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..base import FLOAT64, Array, Shift, is_column_major, spans
 from ..cpu.backend import CPU
 from ..cpu.threads import core_count
+from .tile import TILE_BYTES
 
 _BYTES_PER_THREAD = 2**22
 
@@ -54,6 +56,20 @@ def staged(pieces: Iterator[tuple[Array, Shift]]) -> Iterator[tuple[Array, Shift
                 slot.released.record(compute)
         finally:
             copy.synchronize()  # the pinned buffers go back to their pool now
+
+
+def uploaded(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """`cupy.asarray`, but in tiles from the host: CuPy would pin a whole copy, and keep it."""
+    if not isinstance(array, np.ndarray) or array.nbytes <= TILE_BYTES:
+        return cupy.asarray(array, dtype)
+    if array.flags.fnc:
+        return uploaded(array.T, dtype).T
+    out = cupy.empty(
+        array.shape, np.dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
+    )
+    for span in spans(0, len(array), max(TILE_BYTES * len(array) // array.nbytes, 1)):
+        out[span].set(np.ascontiguousarray(array[span], out.dtype))
+    return out
 
 
 def _fill(target: Array, block: Array, pool: ThreadPoolExecutor, threads: int) -> None:

@@ -164,6 +164,8 @@ class Models:
         rows, n = given.shape[0], self.n_features
         dtype = np.promote_types(narrow, result_dtype(given.values.dtype))
         with backend.active():
+            needed = given.count * rows * width * dtype.itemsize
+            backend.require(needed, "The result", "Pass fewer rows at a time.")
             out = backend.xp.empty((given.count, rows, width), dtype)
 
             def task(span: slice) -> None:

@@ -33,6 +33,10 @@ class Records(NamedTuple):
     ) -> Self:
         """Room for the results of count × m × n values, to be filled by `finish` and `put`."""
         xp, (count, m, n) = backend.xp, shape
+        size = count * (k * n * result_dtype(stored).itemsize + 24 * (k + n + 1))
+        backend.require(
+            size, "The result", "Pass fewer matrices at a time, or keep fewer components."
+        )
         sizes = {"k": (k,), "n": (n,), "": ()}
         fields: dict[str, Any] = {
             name: xp.empty((*sizes[axes], count), bool if name == "null" else float)
