@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import gaps, gpu_tuning, routes, scaling, survey, variations
+from benchmarks import gaps, gpu_tuning, routes, scaling, stores, survey, variations
 from benchmarks.results import ROOT
 from benchmarks.tables import captioned
 from gpupca import breakdown
@@ -58,6 +58,7 @@ TABULATED = {
     "cpu-variations": ("Other shapes, options and interfaces", variations.tables),
     "cpu-routes": ("The choice of route on the CPU", routes.tables),
     "cpu-gaps": ("Missing values", gaps.tables),
+    "cpu-stores": ("Arrays on disk", stores.tables),
     "cpu-scaling": ("Scaling", scaling.tables),
 }
 

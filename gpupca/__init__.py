@@ -9,6 +9,7 @@ from .fitting import fit
 from .fitting_many import fit_many
 from .interop import jax as _jax
 from .interop import torch as _torch
+from .interop.anndata import fit_anndata
 from .model.loading import load
 from .model.many.models import STACK_TRACERS, Models
 from .model.migrations import answer_to_old_names
@@ -17,7 +18,17 @@ from .model.report import Report
 from .stream.accumulator import Accumulator
 
 __version__ = "0.1.0"
-__all__ = ["Accumulator", "AccuracyWarning", "Model", "Models", "Report", "fit", "fit_many", "load"]
+__all__ = [
+    "Accumulator",
+    "AccuracyWarning",
+    "Model",
+    "Models",
+    "Report",
+    "fit",
+    "fit_anndata",
+    "fit_many",
+    "load",
+]
 
 # Loaded when they are asked for: each name, its module, and the library that it needs.
 _LAZY = {

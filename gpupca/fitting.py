@@ -12,7 +12,6 @@ from .solvers import solve
 from .solvers.choice import Problem, choose
 from .solvers.imputation import solve_with_gaps
 from .solvers.spectrum import Request, Spectrum
-from .sources.costs import ChunkedCosts
 from .sources.inputs import Input
 from .sources.opening import open_input
 from .stream.accumulator import checked_stream, solve_stream
@@ -83,9 +82,9 @@ def fit_spectrum(
 
 def _is_read_once(given: Input, options: Options) -> bool:
     """Whether the rows must go into a stream, or are elsewhere and are best read so."""
-    if not given.is_lazy or options.missing != "error":
+    if given.costs is None or options.missing != "error":
         return not given.is_rereadable
-    problem = Problem(*given.shape, options.n_components, costs=ChunkedCosts())
+    problem = Problem(*given.shape, options.n_components, costs=given.costs)
     problem = problem._replace(svd_solver=options.svd_solver, precision=options.precision)
     return choose(problem) == "stream"
 

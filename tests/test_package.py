@@ -31,6 +31,7 @@ def run_python(*arguments, cwd=ROOT, path=ROOT):
 def test_importing_loads_nothing_heavy():
     loaded = set(run_python("-c", "import sys, gpupca; print(*sys.modules)").split())
     assert "gpupca.model.model" in loaded
+    assert not loaded & {"anndata", "h5py", "netCDF4", "scanpy", "xarray", "zarr"}
     assert not loaded & {*HEAVY, "cupy", "dask", "jax", "polars", "scipy", "torch", "tqdm"}
 
 

@@ -10,6 +10,7 @@ from ..backends.base import FLOAT32, FLOAT64, Array, Backend, DType, result_dtyp
 from ..backends.libraries import unwrap, wrap, writable_view
 from ..sources.base import Source
 from ..sources.opening import open_input
+from ..sources.stores.writing import is_store, write_rows
 from .gaps import filled
 from .projection import Projection
 from .record import Record
@@ -82,6 +83,10 @@ class Scorer:
             return given.map_rows(partial(self.apply, method, device=device, progress=False))
         source = given.source
         check_width(source.shape[1], self._width if of_scores else self._n, of_scores)
+        if width and is_store(out):
+            apply = partial(self.apply, method, device=device, progress=False)
+            write_rows(X, given, apply, out, width)
+            return out
         rows, trailing = source.shape[0], () if width is None else (width,)
         shape = (*((rows,) if given.leading is None else given.leading), *trailing)
         with source.home.active(), source.backend.active():

@@ -43,7 +43,7 @@ def iteration_budget(problem: Problem) -> float:
     if steps.gram_bytes(problem.order) > problem.memory:
         return math.inf
     budget, step = steps.cost(problem), plan.cheapest(problem).step_seconds
-    if problem.svd_solver != "auto" or (problem.is_wide and problem.costs.is_rebuilt):
+    if problem.svd_solver != "auto" or (problem.is_wide and problem.costs.shuffles_columns):
         return max(budget, _FORCED_STEPS * step)
     return budget
 

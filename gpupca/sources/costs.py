@@ -23,7 +23,8 @@ class Costs:
 
     streamed: bool = False
     is_at_hand = True  # its rows can be taken all at once, for next to nothing
-    is_rebuilt = False  # each pass loads or computes it again, and whole columns take a shuffle
+    is_rebuilt = False  # each pass loads or computes it again
+    shuffles_columns = False  # whole columns take moving all of it between workers
     keeps_zeros = False  # so subtracting a pivot fills a column in
     has_float32_products = True
     width_step = 8  # BLAS multiplies this many columns at a time, so rounding up to it is free
@@ -63,7 +64,9 @@ class FilledCosts(Costs):
     is_at_hand = False  # whole rows would round what fills their gaps
 
 
+@dataclass
 class ChunkedCosts(Costs):
+    shuffles_columns: bool = False
     is_at_hand, is_rebuilt = False, True
 
     def read(self, precision: DType, rates: Rates) -> float:

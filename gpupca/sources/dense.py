@@ -31,6 +31,7 @@ from .inputs import Input, Reading, check_dtype, check_shape
 from .masks import split_mask, unwrap_unmasked
 from .progress import Progress
 from .sums import add_into, pairwise_sum
+from .unreadable import require_array_like
 
 _AT_HOME, _STREAMED = Costs(), Costs(streamed=True)
 
@@ -53,6 +54,8 @@ class DenseInput(Input):
 
 def read_array(X: Any) -> tuple[Array, str]:
     """A NumPy or CuPy array of real numbers, and the library that it came from."""
+    if type(X) is not np.ndarray:
+        require_array_like(X)
     values, library = unwrap_unmasked(X, "X")
     if values.dtype.kind == "O":
         for place, value in np.ndenumerate(values):

@@ -4,7 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import partial
+from itertools import groupby
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,15 @@ import numpy as np
 
 from ..backends.base import FLOAT64, Array, DType, is_instance
 from .dense import DenseInput
+from .embeddings import (
+    Lists,
+    arrow_lists,
+    by_column,
+    columns_behind,
+    element_names,
+    pandas_lists,
+    polars_lists,
+)
 from .inputs import Reading
 
 
@@ -45,24 +54,32 @@ class FrameInput(DenseInput):
         if is_instance(frame, "polars", "DataFrame"):
             import polars
 
-            return frame.with_columns(map(polars.Series, names, values.T))
+            columns = by_column(values, names, frame.columns)
+            return frame.with_columns(map(polars.Series, columns, columns.values()))
         if _is_arrow(frame):
-            columns = dict(zip(names, values.T, strict=True))
+            columns = by_column(values, names, frame.column_names)
             pairs = zip(frame.column_names, frame.columns, strict=True)
-            arrays = [columns.get(name, column) for name, column in pairs]
+            arrays = [
+                _cells(columns[name]) if name in columns else column for name, column in pairs
+            ]
             return type(frame).from_arrays(arrays, frame.column_names)
         labels = tuple(map(str, frame.axes[-1]))
-        places = _places(labels, names or labels)
         if frame.ndim == 1:
+            places = places_of(labels, names or labels)
             row = frame.astype(values.dtype if len(places) == len(labels) else object)
             row.iloc[places] = values
             return row
         if labels == (names or labels):
             return type(frame)(values, frame.index, frame.columns, copy=False)
         frame = frame.copy()
-        for place, column in zip(places, values.T, strict=True):
-            frame.isetitem(place, column)
+        for name, column in by_column(values, names, labels).items():
+            frame.isetitem(labels.index(name), _cells(column))
         return frame
+
+
+def _cells(column: Array) -> Array:
+    """A matrix as one array for each row."""
+    return column if column.ndim == 1 else np.fromiter(column, object, len(column))
 
 
 def _is_arrow(X: object) -> bool:
@@ -76,22 +93,48 @@ def frame_values(frame: Any, select: Sequence[str] | None) -> tuple[Array, tuple
     The numbers are a view wherever the frame already holds them as one matrix.
     """
     read: Callable[..., Array]
+    find: Callable[[Any], dict[int, Lists]]
     if _is_arrow(frame):
-        labels, take, read = frame.column_names, frame.select, _arrow_values
+        labels, read, find = frame.column_names, _arrow_values, arrow_lists
     elif is_instance(frame, "polars", "DataFrame"):
-        labels, take, read = frame.columns, lambda places: frame[:, places], _polars_values
+        labels, read, find = frame.columns, _polars_values, polars_lists
     else:
-        labels, take = frame.axes[-1].tolist(), partial(frame.take, axis=frame.ndim - 1)
+        labels, find = frame.axes[-1].tolist(), pandas_lists
         read = _row_values if frame.ndim == 1 else _pandas_values
-    names = tuple(map(str, labels))
+    names, lengths = tuple(map(str, labels)), {}
     if select is not None and names != tuple(select):
-        frame, names = take(_places(names, select)), tuple(select)
+        lengths = columns_behind(select, names)
+        frame, names = _take(frame, places_of(names, list(lengths))), tuple(lengths)
     _check_unique(names, names)
-    unnamed = select is None and labels == list(range(len(labels)))
-    return read(frame, names), None if unnamed else names
+    if not (lists := find(frame)) and not any(lengths.values()):
+        unnamed = select is None and labels == list(range(len(labels)))
+        return read(frame, names), None if unnamed else names
+
+    parts, features = [], list[str]()
+    for is_list, run in groupby(range(len(names)), lists.__contains__):
+        places = list(run)
+        for j in places if is_list else ():
+            parts.append(lists[j].checked_rows(names[j], lengths.get(names[j], 0)))
+            features += element_names(names[j], parts[-1].shape[1])
+        if not is_list:
+            parts.append(read(_take(frame, places), plain := [names[j] for j in places]))
+            features += plain
+    values = np.hstack(parts) if parts[1:] else parts[0]
+    _check_unique(features, features)
+    if select is not None and features != list(select):
+        return values[..., places_of(features, select)], tuple(select)
+    return values, tuple(features)
 
 
-def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def _take(frame: Any, places: list[int]) -> Any:
+    if _is_arrow(frame):
+        return frame.select(places)
+    if is_instance(frame, "polars", "DataFrame"):
+        return frame[:, places]
+    return frame.take(places, axis=frame.ndim - 1)
+
+
+def places_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     place = {name: i for i, name in enumerate(names)}
     if missing := [name for name in wanted if name not in place]:
         spare = {name.casefold(): name for name in sorted(place.keys() - set(wanted))}

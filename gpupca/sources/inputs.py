@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 from ..backends.base import Array, DType
 from ..backends.libraries import wrap
 from .base import Source
+from .costs import Costs
 
 
 class Reading(NamedTuple):
@@ -46,7 +47,8 @@ class Input:
     """A kind is a subclass, made from X and a `Reading`, and listed in `opening.KINDS`."""
 
     is_rereadable = True  # if not, it has no `source` and can only be folded
-    is_lazy = False  # its rows are elsewhere: it has a `shape`, and results come from `map_rows`
+    is_lazy = False  # its rows are elsewhere: results come from `map_rows`
+    costs: Costs | None = None  # with `shape`, if folding it may cost less than using its `source`
     shape: tuple[float, int]  # of infinitely many rows, where counting them would take a pass
     source: Source
     library: str  # the one that results come back in

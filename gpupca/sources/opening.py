@@ -10,13 +10,24 @@ from .dense import DenseInput, read_array
 from .frames import FrameInput
 from .inputs import Input, Reading, check_shape
 from .iterators import IteratorInput, is_list_of_batches
+from .labelled import LabelledInput
 from .masks import split_mask
 from .padded import without_padding
 from .sparse_arrays import SparseInput
+from .stores.opening import StoreInput
+from .unreadable import ContainerInput
 
 # The first to recognise X opens it. Anything else is read as a dense array. Most kinds are
 # iterable, so `IteratorInput` comes last.
-KINDS: tuple[type[Input], ...] = (FrameInput, SparseInput, DaskInput, IteratorInput)
+KINDS: tuple[type[Input], ...] = (
+    FrameInput,
+    SparseInput,
+    DaskInput,
+    LabelledInput,
+    StoreInput,
+    ContainerInput,
+    IteratorInput,
+)
 
 
 def kind_of(X: object) -> type[Input]:

@@ -61,7 +61,7 @@ def test_a_missing_column_is_named_with_the_nearest(frame, model):
         model.transform(frame({"height": X[:, 0]}))
 
 
-@pytest.mark.parametrize("value", ["1.5", datetime.datetime(2020, 1, 1), [1.0], b"1"], ids=repr)
+@pytest.mark.parametrize("value", ["1.5", datetime.datetime(2020, 1, 1), ["x"], b"1"], ids=repr)
 def test_a_column_that_is_not_numeric_is_named(frame, model, value):
     for call in gpupca.fit, model.transform:
         with pytest.raises(TypeError, match="Column 'weight' is not numeric"):

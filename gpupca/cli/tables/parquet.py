@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from gpupca.cli.tables.columns import holds_numbers
 from gpupca.cli.tables.names import Names
 from gpupca.cli.tables.table import BATCH_CELLS, Batch, Dialect, Table
+from gpupca.sources.embeddings import Lists, arrow_lengths, element_names
 
 
 class ParquetTable(Table):
@@ -34,7 +35,7 @@ class ParquetTable(Table):
         for name, column in zip(self.names, next(self._tables(self.names)).columns, strict=True):
             self.census.update(name, column)
             if length := _embedding_length(column):
-                self.lists[name] = [f"{name}[{i}]" for i in range(length)]
+                self.lists[name] = element_names(name, length)
             if self._stored[name] in index or self._stored[name].startswith("__index_level_"):
                 self.labelling[name] = "row labels"
             elif self._stored[name] in partitions:
@@ -55,13 +56,9 @@ class ParquetTable(Table):
     def _values(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
         if name not in self.lists:
             return super()._values(name, column)
-        lengths, length = pc.list_value_length(column).to_numpy(), len(self.lists[name])
-        flat = pc.list_flatten(column.filter(lengths == length))
-        found = super()._values(name, flat) if len(flat) else np.empty(0, np.float32)
-        values = np.full((len(column), length), np.nan, found.dtype)
-        values[lengths > 0] = np.inf  # unless the length is right
-        values[lengths == length] = found.reshape(-1, length)
-        return values
+        flat = pc.list_flatten(column)
+        found = super()._values(name, flat).ravel() if len(flat) else np.empty(0, np.float32)
+        return Lists(arrow_lengths(column), found).as_rows(len(self.lists[name]))
 
 
 def _embedding_length(column: pa.ChunkedArray) -> int:

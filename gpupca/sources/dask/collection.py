@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..base import Source
+from ..costs import ChunkedCosts
 from ..inputs import Check, Input, Reading, T, check_shape
 from . import chunks
 from .folding import fold_chunks
@@ -13,7 +14,7 @@ from .source import DaskSource
 
 
 class DaskInput(Input):
-    is_lazy = True
+    is_lazy, costs = True, ChunkedCosts()
 
     def __init__(self, X: Any, reading: Reading) -> None:
         if not chunks.is_dask_frame(X):
@@ -42,6 +43,7 @@ class DaskInput(Input):
         return DaskSource(chunks.with_sizes(self._X), self._empty.source, self._reading)
 
     def fold(self, tally: T, sample_weight: Any, kept: bool, check: Check[T] = None) -> T:
+        self._empty.names = self.names  # an array's come from the labels that were around it
         tally = tally.admit(self._empty)
         if check:
             check(tally)
