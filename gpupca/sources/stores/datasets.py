@@ -9,6 +9,7 @@ from ..embeddings import columns_behind
 from ..frames import frame_values, places_of
 from .store import Block, LinedStore, block_values, lines_block
 
+_BUFFER_BYTES = 2**16  # for each column
 _FIRST_ROWS = 256  # show how long the lists are
 _BATCHES_PER_BLOCK = 8  # Arrow decodes several ahead, and in several times their final room
 
@@ -19,13 +20,14 @@ class DatasetStore(LinedStore):
         if select is not None:
             wanted = list(columns_behind(select, self._columns))
             self._columns = [self._columns[place] for place in places_of(self._columns, wanted)]
-        first, self.names = frame_values(self._scanner(_FIRST_ROWS).head(_FIRST_ROWS), select)
+        nothing = X.schema.empty_table().select(self._columns)
+        first, self.names = frame_values(next(self._batches(_FIRST_ROWS), nothing), select)
         self.shape, self.dtype = (X.count_rows(), first.shape[1]), first.dtype
 
     def parts(self) -> Iterator[Block]:
         height = max(block_values(self.dtype) // (_BATCHES_PER_BLOCK * self.shape[1]), 1)
         start = 0
-        for batch in filter(len, self._scanner(height).to_batches()):
+        for batch in self._batches(height):
             rows = slice(start, start + len(batch))
             try:
                 values, _ = frame_values(batch, self.names)
@@ -34,6 +36,29 @@ class DatasetStore(LinedStore):
                 raise
             yield lines_block(rows, values, 0)
             start = rows.stop
+
+    def _batches(self, height: int) -> Iterator[Any]:
+        """Arrow's scanner runs ahead of a slow reader, so plain Parquet files are read directly."""
+        import pyarrow.dataset as ds
+        import pyarrow.parquet as pq
+
+        schema = self.origin.schema.empty_table().select(self._columns).schema
+        try:
+            files = list(self.origin.get_fragments())
+        except ValueError:  # it is filtered
+            files = []
+        if not files or not all(
+            isinstance(file, ds.ParquetFileFragment) and {*schema} <= {*file.physical_schema}
+            for file in files
+        ):
+            yield from filter(len, self._scanner(height).to_batches())
+            return
+        for file in files:
+            groups = [group.id for group in file.row_groups]
+            with file.open() as opened:
+                reader = pq.ParquetFile(opened, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+                for batch in filter(len, reader.iter_batches(height, groups, self._columns)):
+                    yield batch.select(self._columns)
 
     def _scanner(self, height: int) -> Any:
         """By default, Arrow reads whole row groups and several files ahead."""
