@@ -121,7 +121,7 @@ def finish(spectrum: Spectrum, origin: Origin, options: Options) -> Record:
         components,
         sigma,
         reported,
-        (sigma <= errors) | is_rounding(components, sigma, columns, origin.storage_noise),
+        is_lost(sigma, errors) | is_rounding(components, sigma, columns, origin.storage_noise),
         spectrum.tail.norm,
         columns.pivot,
         columns.remainder,
@@ -170,6 +170,11 @@ def signed(directions: Array, dtype: DType) -> Array:
         rows = directions.astype(dtype, order="C" if directions.ndim == 2 else "K")
         rows *= backend.xp.copysign(1, rows.max(axis=1) + rows.min(axis=1))[:, None]
         return backend.publish(rows)
+
+
+def is_lost(sigma: Array, errors: Array) -> Array:
+    """Which σ could truly be no larger than their own errors."""
+    return sigma <= 2 * errors
 
 
 def is_rounding(components: Array, sigma: Vector, columns: Columns, noise: Vector) -> Array:

@@ -62,9 +62,10 @@ def solve_block(
     sigma = xp.sqrt(values)
     found = goal.assess(sigma, estimate.root_error(sigma, errors), slice(None))
     sigma, errors, dropped, is_met = found
-    least = xp.where(seen.squares > 0, seen.squares, xp.inf).min(axis=0)
-    last = xp.where(goal.is_possible[k - 1], values[k - 1], values[0])
-    extremes = values[0], last, least, seen.squares.max(axis=0)
+    squares = seen.columns.squares() if is_wide else seen.squares
+    least = xp.where(squares > 0, squares, xp.inf).min(axis=0)
+    last = xp.where(goal.is_possible[:k], values[:k], values[0]).min(axis=0)
+    extremes = values[0], last, least, squares.max(axis=0)
     is_met &= ~estimate.blurs_small_columns(*extremes, contract.relative)
 
     rotations = xp.zeros(count, "int8")

@@ -110,3 +110,9 @@ def test_a_few_wide_float32_rows_are_kept_as_they_are_until_they_are_many():
         whole.merge(shard)
     assert whole.fit(5).report.solver == "stream_gram"
     assert_meets_contract(whole.fit(5), X)
+
+
+def test_a_value_with_no_correct_digit_is_null():
+    """Rounding lines up in two blocks of ones, and leaves a σ₂ just above its estimated error."""
+    X = (np.arange(600)[:, None] < 307) == (np.arange(500) < 232)
+    assert gpupca.fit(X.astype(np.float32), 100).report.rank == 1

@@ -52,3 +52,11 @@ def test_components_that_are_truly_null_cost_no_second_solve():
     X[:, -20:] *= 1e-4
     graded = gpupca.fit(X, K, svd_solver="randomized").report
     assert (graded.rank, graded.passes) == (3, plain.passes)
+
+
+@pytest.mark.parametrize("k", [K, None])
+def test_nor_does_a_huge_column_in_a_stack_of_wide_matrices(xp, k):
+    X = with_huge_column((9, 13), 1e9)
+    model = gpupca.fit_many(xp.asarray(X[None]), k)[0]
+    assert_meets_contract(model, X)
+    assert model.report.rank == (k or len(X) - 1)

@@ -8,7 +8,7 @@ from ...backends.base import EPS, Array, Backend, DType, result_dtype
 from ...matrix.stack import Survey
 from ...options import Options
 from ...solvers.many import MOST_ROTATIONS, Spectra
-from ..record import Record, is_rounding, signed
+from ..record import Record, is_lost, is_rounding, signed
 
 # The fields that differ between matrices, with their shapes in one.
 STACKED = {
@@ -88,13 +88,13 @@ class Records(NamedTuple):
         is_beyond_rank = xp.arange(len(sigma))[:, None] >= seen.counts - seen.center
         errors = xp.maximum(found.errors, sigma * is_beyond_rank)
         noise = columns.storage_noise(stored, seen.totals)
-        is_lost = sigma <= errors
-        doubtful = xp.where(is_lost, xp.inf, sigma)  # which as a rule leaves none to weigh
+        lost = is_lost(sigma, errors)
+        doubtful = xp.where(lost, xp.inf, sigma)  # which as a rule leaves none to weigh
         fields = {
             "components": components,
             "singular_values": sigma,
             "errors": errors + EPS[dtype] / 2 * sigma,
-            "null": is_lost | is_rounding(components, doubtful, columns, noise),
+            "null": lost | is_rounding(components, doubtful, columns, noise),
             "mean_high": columns.pivot,
             "mean_low": columns.remainder,
             "scale": 1.0 if columns.scale is None else columns.scale,
