@@ -18,9 +18,9 @@ def widened(monkeypatch):
         return plan.with_width(problem, plan.count_of(problem), problem.costs.width_step)
 
     class Recorded(lanczos.Basis):
-        def __init__(self, times, start, graded, rng):
+        def __init__(self, times, start, graded, *rest):
             widths.extend([start.shape[1]] * graded)
-            super().__init__(times, start, graded, rng)
+            super().__init__(times, start, graded, *rest)
 
     widths = []
     monkeypatch.setattr(plan, "cheapest", narrowest)

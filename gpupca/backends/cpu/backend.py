@@ -146,7 +146,7 @@ class CpuBackend(Backend):
     def divided_by_factor(self, columns: Array, gram: Array) -> tuple[Array, Array]:
         lower = np.linalg.cholesky(gram)
         norms = np.sqrt(gram.diagonal())  # `inv` pivots by size, which would mix graded columns
-        return columns @ (np.linalg.inv(lower / norms[:, None]).T / norms[:, None]), lower
+        return ((np.linalg.inv(lower / norms[:, None]) / norms) @ columns.T).T, lower
 
     def with_own_threads(self) -> AbstractContextManager[Any]:
         return blas_threads().single()

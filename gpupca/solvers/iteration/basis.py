@@ -9,12 +9,13 @@ import numpy as np
 from ...backends import backend_of
 from ...backends.algebra import descending_eigh, host, random_block, right_svd, square_root
 from ...backends.base import EPS, FLOAT64, Array, Vector
-from ...matrix.gram import LIKE_TERMS_DRIFT
+from ...matrix.gram import LIKE_TERMS_DRIFT, PROBE_MARGIN
 from .. import estimate
 
 # Each round gains a factor of about a million in conditioning, so four bring any block to 1.
 _ROUNDS = 4
 _DITHER = 1e-15  # stands in for the directions that a block has lost, and is below its rounding
+_SKETCH = 2  # combinations of the basis, each tried against every column of a block
 _MILD_LOSS = 0.03  # a block that keeps this much through a round needs no other
 
 
@@ -33,10 +34,17 @@ class Basis:
 
     Mixed vectors all have images as large as σ₁², whose rounding hides any σ below √ε·σ₁. A
     `graded` basis starts from Ritz vectors, and is solved by an SVD, so that it hides none.
+
+    A block that overlaps the basis by less than `slack` is not projected against all of it again.
     """
 
     def __init__(
-        self, times: Callable[[Array], Array], start: Array, graded: bool, rng: np.random.Generator
+        self,
+        times: Callable[[Array], Array],
+        start: Array,
+        graded: bool,
+        rng: np.random.Generator,
+        slack: float = 0.0,
     ) -> None:
         self._times, self._graded, self._backend = times, graded, backend_of(start)
         self.order, self.width = start.shape
@@ -46,9 +54,11 @@ class Basis:
         self._coupled = 0  # but for rounding, the next image overlaps no column before this
         self._inherited = np.empty(0)  # the asymmetry of the vectors that a restart kept
         self._rng, self._dithers = rng, 0
+        self._slack, self._overlap = slack, 0.0  # the most that was allowed, and that was seen
+        self._sketch = np.zeros((_SKETCH, self.order if slack else 0))
         # Unmixed, one vector could hold all of a direction, and its rounding would look symmetric.
         mixing = np.linalg.qr(rng.standard_normal((self.width, self.width)))[0]
-        self._mixing = None if graded else self._backend.asarray(mixing)
+        self._mixing = None if graded or slack else self._backend.asarray(mixing)
         shrinking = 1 / (1 + 2 * LIKE_TERMS_DRIFT * self.width * EPS[FLOAT64])
         self._shrinking = self._backend.asarray(np.where(np.eye(self.width), 1.0, shrinking))
         self._least = self._backend.asarray(1e-300 * np.eye(self.width))
@@ -82,11 +92,33 @@ class Basis:
         recent = slice(self._coupled, new.stop)
         self._vectors[:, new], self.used, self._coupled = self._next, new.stop, new.start
         image, self._steps = self._times(self._next), self._steps + 1
+        image = self._backend.xp.asfortranarray(image)
         self._core[recent, new] = near = self._vectors[:, recent].T @ image
-        rest = image - self._vectors[:, recent] @ near
+        rest = image - _combined(self._vectors[:, recent], near)
+        following = slice(self.used, self.used + self.width)
+        if self._slack and (lower := self._take_unprojected(rest, new)) is not None:
+            self._core[following, new] = lower.T
+            return
         self._next, overlap = self._orthonormal(rest)
         self._core[: self.used, new] += overlap
-        self._core[self.used : self.used + self.width, new] = self._next.T @ rest
+        self._core[following, new] = self._next.T @ rest
+
+    def _take_unprojected(self, rest: Array, newest: slice) -> Array | None:
+        """Make `rest` the next block and give its factor, if a sketch finds it beyond the basis."""
+        self._add_to_sketch(newest)
+        block, lower = self._whitened(rest)
+        spread = np.linalg.cond(lower)
+        overlap = PROBE_MARGIN * float(np.linalg.norm(self._sketch @ block))
+        overlap += spread**2 * (1 - float(self._shrinking.min()))
+        if not overlap < self._slack:
+            return None
+        self._next, self._overlap = block, max(overlap, self._overlap)
+        return lower
+
+    def _add_to_sketch(self, columns: slice) -> None:
+        vectors = self._vectors[:, columns]
+        shares = self._rng.standard_normal((_SKETCH, vectors.shape[1])) / _SKETCH**0.5
+        self._sketch += shares @ vectors.T
 
     def ritz(self) -> Ritz:
         used = self.used
@@ -107,7 +139,7 @@ class Basis:
             values, rotation = descending_eigh((core + core.T) / 2)
             sigma, solving = (
                 np.sqrt(np.maximum(values, 0.0)),
-                estimate.eigensolver_bound(values, used),
+                estimate.eigensolver_bound(values, used) + self._overlap * values[0],
             )
         self._sigma, self._rotation = sigma, rotation.copy()  # a reversed view would not go to BLAS
         rotation, kept = self._rotation, len(self._inherited)
@@ -119,7 +151,8 @@ class Basis:
 
     def vectors(self, count: int) -> Array:
         """The leading Ritz vectors, as columns."""
-        return self._vectors[:, : self.used] @ self._backend.asarray(self._rotation[:, :count])
+        rotation = self._backend.asarray(self._rotation[:, :count])
+        return _combined(self._vectors[:, : self.used], rotation)
 
     def restart(self, kept: int) -> None:
         """Shrink to the leading Ritz vectors. `ritz` must have been the last call."""
@@ -132,13 +165,16 @@ class Basis:
         self._core[:kept, :kept] = backend.asarray(np.diag(self._sigma[:kept] ** 2))
         self._core[kept : kept + self.width, :kept] = outflow
         self.used, self._coupled, self._inherited = kept, 0, self._asymmetry[:kept]
+        if self._slack:
+            self._sketch[:] = 0
+            self._add_to_sketch(slice(kept))
 
     def _orthonormal(self, block: Array) -> tuple[Array, Array]:
         """Orthonormal columns that span `block` beyond the basis, and its overlap with that."""
         basis, backend = self._vectors[:, : self.used], self._backend
         first = overlap = basis.T @ block
         for turn in range(_ROUNDS):
-            block, lower = self._whitened(block - basis @ overlap)
+            block, lower = self._whitened(block - _combined(basis, overlap))
             if backend.is_synchronous and _is_mild(overlap, lower):
                 block = self._whitened(block)[0]
                 break
@@ -160,6 +196,11 @@ class Basis:
         """A step of Cholesky QR that cannot fail, as the Gram's diagonal outweighs its rounding."""
         gram = (block.T @ block) * self._shrinking + self._least
         return self._backend.divided_by_factor(block, gram)
+
+
+def _combined(vectors: Array, coefficients: Array) -> Array:
+    """vectors·coefficients, column-major like them, which BLAS forms far sooner when it is thin."""
+    return (coefficients.T @ vectors.T).T
 
 
 def _is_mild(overlap: Vector, lower: Vector) -> bool:

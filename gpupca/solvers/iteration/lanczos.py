@@ -22,6 +22,9 @@ from .stopping import Totals, Verdict, count_needed, is_hopeless
 
 MOST_STEPS = 10_000  # after which, with no other route, the answer comes with its large errors
 _MOST_STARTS = 8  # each takes the root of the rounding that small σ suffer, so few are needed
+# The loss of orthogonality that is allowed, as a share of the relative error. It is counted as an
+# error, which σ down to σ₁/100 can afford. Under the least, no step would stay within it.
+_SLACK, _LEAST_SLACK = 1e-4, 1e-11
 _NARROW = 16  # BLAS's threads would only spin beside our own through products no wider
 
 
@@ -61,7 +64,7 @@ class Lanczos:
             times = partial(operator.times, precision=precision)
             is_narrow = plan.width <= _NARROW and not self._problem.costs.is_formed
             with operator.backend.with_own_threads() if is_narrow else nullcontext():
-                basis = Basis(times, start, attempt > 0, self._rng)
+                basis = Basis(times, start, attempt > 0, self._rng, self._slack(precision, attempt))
                 if (verdict := self._converge(basis, plan, precision)) is None:
                     return None
             count, trusted = verdict.count, verdict.trusted()
@@ -78,6 +81,12 @@ class Lanczos:
             )
             del basis  # before the next one takes as much room
         raise AssertionError("The last start always answers.")
+
+    def _slack(self, precision: DType, attempt: int) -> float:
+        """Only float64 products, in a first start on the host, stay orthogonal for a few steps."""
+        slack = _SLACK * self._request.goal(np.ones(1))[0]
+        may_skip = not attempt and precision == FLOAT64 and self._operator.backend.is_synchronous
+        return float(slack) if may_skip and slack > _LEAST_SLACK else 0.0
 
     def _random(self, width: int) -> Array:
         return random_block(self._operator.backend, self._operator.totals().order, width, self._rng)
