@@ -178,6 +178,17 @@ def test_a_fraction_that_needs_most_components_gives_way_early(monkeypatch):
     assert_meets_contract(model, X)
 
 
+def test_a_fraction_whose_count_outgrows_a_second_start_gives_way(monkeypatch):
+    """Its block would be too wide for the basis to hold two, and no step would then end it."""
+    monkeypatch.setattr(gpupca.solvers, "routes", lambda problem: ["randomized"])
+    monkeypatch.setattr(gpupca.solvers, "iteration_budget", lambda problem: math.inf)
+    monkeypatch.setattr(plan, "cheapest", lambda problem: plan.Plan(8, 10, 10, 1.0))
+    X = with_singular_values(np.geomspace(1, 1e-3, 7).repeat(8), 180, 160)
+    model = gpupca.fit(X, 1 - 1e-9)
+    assert model.report.passes <= 20
+    assert_meets_contract(model, X)
+
+
 @both_types
 @pytest.mark.parametrize("k", [K, 0.5])
 @pytest.mark.parametrize("name", SPECTRA)

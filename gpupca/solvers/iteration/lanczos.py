@@ -25,6 +25,7 @@ _MOST_STARTS = 8  # each takes the root of the rounding that small σ suffer, so
 # The loss of orthogonality that is allowed, as a share of the relative error. It is counted as an
 # error, which σ down to σ₁/100 can afford. Under the least, no step would stay within it.
 _SLACK, _LEAST_SLACK = 1e-4, 1e-11
+_STEPS_TO_COUNT = 3  # fewer say little of how many components a variance fraction needs
 _NARROW = 16  # BLAS's threads would only spin beside our own through products no wider
 
 
@@ -73,6 +74,8 @@ class Lanczos:
                 spectrum, is_good = operator.finished(verdict, basis.vectors(count))
                 if is_good or is_last or (attempt and precision != FLOAT64):
                     return spectrum._replace(precision=precision.name)
+            if not planning.suits(self._problem, count):  # a fraction's, too many for a wide block
+                return None
             width = planning.wide_block(count, self._problem)
             plan = planning.with_width(self._problem, count, width)._replace(stride=1)
             known = basis.vectors(min(width, basis.used) if trusted == count else trusted)
@@ -116,7 +119,8 @@ class Lanczos:
                 history.append((self._steps - first, verdict.shortfall))
                 if is_hopeless(history, plan.steps, budget):
                     return None
-            if request.count is None and self._is_too_many(count, basis, budget):
+            can_tell = self._steps - first >= _STEPS_TO_COUNT
+            if request.count is None and can_tell and self._is_too_many(count, basis, budget):
                 return None
             self._reserve(basis, count)
             if basis.used + width > basis.room:
@@ -133,8 +137,6 @@ class Lanczos:
 
     def _is_too_many(self, count: int, basis: Basis, budget: float) -> bool:
         """Whether a variance fraction needs more components than iteration is good for."""
-        if basis.used < 3 * basis.width:  # too soon to tell
-            return False
         steps = planning.with_width(self._problem, count, basis.width).steps
         is_dear = steps - self._steps > budget or self._steps > min(2 * budget + 4, MOST_STEPS)
         return is_dear or not planning.suits(self._problem, count)
