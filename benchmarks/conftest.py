@@ -3,10 +3,10 @@ import pytest
 from benchmarks.results import Results
 
 STAGES = {
-    "breakdown": "the breakdown study on every device",
     "main": "the GPU workloads that have targets, with the data on the device",
-    "extra": "the other GPU workloads, and compile time",
     "host": "the GPU fed from host memory",
+    "breakdown": "the breakdown study on every device",
+    "extra": "the other GPU workloads, and compile time",
     "slow": "GPU contenders that may hang or crash",
     "tuning": "the measurements behind the GPU's thresholds and choice of route",
     "cpu": "the CPU workloads, the command line, other shapes, routes and scaling",

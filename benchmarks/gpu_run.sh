@@ -3,12 +3,12 @@
 #
 #   benchmarks/gpu_run.sh OUTDIR [STAGE...] [pytest options for the benchmarks, such as -k tall]
 #
-# Stages: tests breakdown main extra host slow (the default), tuning and cpu.
+# Stages: tests main host breakdown extra slow (the default), tuning and cpu.
 # OUTDIR receives two logs and this machine's JSON file, to be copied to benchmarks/results/.
 #
 #   GPUPCA_COMMIT  the commit to record, where the tree has no .git
 #   TIME_LIMIT     seconds for the whole run (470)
-#   TESTS          pytest's arguments for the tests stage (tests), which has TEST_LIMIT seconds (150)
+#   TESTS          pytest's arguments for the tests stage (-m cuda), which has TEST_LIMIT seconds (120)
 #   PYTHON         the interpreter (python3)
 #   REHEARSE=1     tiny workloads, and no GPU needed
 set -uo pipefail
@@ -28,7 +28,7 @@ while [[ $# -gt 0 && $1 != -* ]]; do
   esac
   shift
 done
-[[ ${#stages[@]} -gt 0 ]] || stages=(tests breakdown main extra host slow)
+[[ ${#stages[@]} -gt 0 ]] || stages=(tests main host breakdown extra slow)
 
 if [[ -n ${REHEARSE:-} ]]; then
   required=() size=(--tiny)
@@ -49,7 +49,7 @@ markers=
 for stage in "${stages[@]}"; do
   if [[ $stage == tests ]]; then
     # shellcheck disable=SC2086
-    (unset SCIPY_ARRAY_API; run_pytest "${TEST_LIMIT:-150}" tests.log --tb=short -n 6 "${required[@]}" ${TESTS:-tests}) || status=1
+    (unset SCIPY_ARRAY_API; run_pytest "${TEST_LIMIT:-120}" tests.log --tb=short -n 6 "${required[@]}" ${TESTS:--m cuda}) || status=1
     echo "tests ended at $SECONDS s"
   else
     markers+="${markers:+ or }$stage"

@@ -15,8 +15,27 @@ from gpupca.cli.breakdown import describe
 
 START, END = "<!-- figures -->", "<!-- /figures -->"
 HEADLINE_WORKLOADS = {
-    "cuda": ("tall", "ill_conditioned", "narrow", "embeddings", "extreme", "from_host"),
-    "cpu": ("tall", "embeddings", "ill_conditioned", "extreme", "wide", "sparse", "stream"),
+    "cuda": (
+        "tall",
+        "ill_conditioned",
+        "embeddings",
+        "wide",
+        "square",
+        "cells",
+        "activations",
+        "many_points",
+        "from_host",
+    ),
+    "cpu": (
+        "tall",
+        "embeddings",
+        "ill_conditioned",
+        "wide",
+        "square",
+        "sparse",
+        "stream",
+        "many_points",
+    ),
 }
 KEY = (
     "Error is the largest relative error of a singular value, and ✗ marks an answer that misses "

@@ -25,6 +25,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: uses a GPU, real or emulated. It is added by itself")
     config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")
     config.addinivalue_line("markers", "sets_blas_limits: runs without the `two_workers` fixture")
     if config.getoption("--require-gpu") and not has_gpu():
@@ -46,6 +47,12 @@ def two_workers(request):
         return
     with threadpool_limits(2, "blas"), threads.blas_threads().single():
         yield
+
+
+def pytest_itemcollected(item):
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    if "cupy" in item.fixturenames or chosen.get("xp") == "cupy" or item.get_closest_marker("gpu"):
+        item.add_marker("cuda")
 
 
 def pytest_runtest_setup(item):
