@@ -67,6 +67,9 @@ class Rates(NamedTuple):
         return _EIGH_CUBE * order**3 / self.float64 + _EIGH_WAITS * order * self.wait
 
 
+Surveys = dict[tuple[int, int], Array]  # `Tile.survey`, by each tile's first and last rows
+
+
 class Arithmetic(NamedTuple):
     """A way to form a Gram."""
 
@@ -75,6 +78,7 @@ class Arithmetic(NamedTuple):
     speedup: float = 1.0  # about how many times faster it is than float64
     digits: int = 0  # if it rounds each value at random to int8 digits, and multiplies exactly
     seed: int = 0  # for that rounding
+    surveys: Surveys | None = None  # those that were already made, under this pass's shift
 
 
 DOUBLE = Arithmetic("float64", FLOAT64)
@@ -127,6 +131,10 @@ class Tile(ABC):
         There s bounds the variance of a rounding error in the column, and t sums their squares.
         """
 
+    def survey(self) -> Array:
+        """`moments` and each column's peak, with which a Gram of digits begins: 3 × n."""
+        raise NotImplementedError
+
     def row_gram(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
         """`gram` of the transpose, for a backend that offers digits: a tile would round first."""
         raise NotImplementedError
@@ -170,6 +178,10 @@ class Backend(ABC):
     @abstractmethod
     def arithmetics(self, order: int, stored: DType) -> tuple[Arithmetic, ...]:
         """The ladder for a Gram of this order, from the cheapest up. It ends with `DOUBLE`."""
+
+    def settle_with(self, square: Array, rows: Array) -> tuple[Array, Vector, Vector]:
+        """`settle`, with the square's diagonal and `rows` on the host, in one wait."""
+        return square, square.diagonal(), rows
 
     def settle(self, square: Array) -> Array:
         """`square` on the device that factorises a matrix of its order sooner: here or the host."""

@@ -10,12 +10,13 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Vector, result_dtype
+from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Surveys, Vector, result_dtype
 from ..sources.base import Rotation, Source, Sums
 from ..sources.gaps import Fill
 from .columns import Columns, RangeError, centred_squares, check_range
 from .gram import Gram, checked_gram, digit_gram, sized_probes, with_misses
-from .sample import glance, sample_rows
+from .preview import Preview
+from .sample import centred_sample, glance, glance_size, sample_rows
 from .weights import Weights, check_freedom
 
 # Removing the last of the mean may leave as little as one part in this many of a column's squares.
@@ -45,6 +46,8 @@ class CentredMatrix:
         self._columns: Columns | None = None
         self._epsilon = EPS[FLOAT64]  # of the pass that found the columns
         self._checked = {FLOAT64}  # the precisions that are known to have room for their squares
+        self._has_glanced = False
+        self._surveys: Surveys | None = None  # of the tiles about `_next_pivot`, until it is used
 
     @property
     def columns(self) -> Columns:
@@ -171,24 +174,46 @@ class CentredMatrix:
 
     def sample(self, count: int) -> Array:
         """About `count` rows, centred on their own mean and weighted, on the host."""
-        rows, weights = sample_rows(self.source, self.weights, count)
-        if self._center:
-            rows -= rows[0].copy()
-            rows -= np.average(rows, axis=0, weights=weights)
-        return rows if weights is None else rows * np.sqrt(weights)[:, None]
+        return centred_sample(*sample_rows(self.source, self.weights, count), self._center)
+
+    def preview(self, count: int) -> Preview | None:
+        """From about `count` rows, and the survey with which the next Gram of digits would begin."""
+        source, weights = self.source, self.weights
+        rows, shares = sample_rows(source, weights, max(count, glance_size(*self.shape)))
+        self._glance_at(rows, shares)
+        pivot = self._next_pivot()
+        self._surveys = source.surveys(self._about(pivot))
+        found = host(self.backend.xp.stack([*self._surveys.values()])) if self._surveys else None
+        sample = centred_sample(rows, shares, self._center)
+        if shares is not None:  # from shares of the heaviest row's weight
+            sample *= (weights.total / self.shape[0] / shares.mean()) ** 0.5
+        seen = self._glance._replace(pivot=pivot)
+        return Preview.of(seen, sample, found, weights, self.shape[0], self._center, self._scale)
+
+    def _glance_at(self, rows: Array, weights: Vector | None) -> None:
+        if not self._has_glanced:
+            self._glance = glance(self.source, rows, weights, self._center)
+            self._varies, self._has_glanced = self._glance.spread > 0, True
+
+    def _next_pivot(self) -> Array:
+        if self._columns is not None:
+            return self._recentred.pivot
+        if not self._has_glanced:
+            self._glance_at(*sample_rows(self.source, self.weights, glance_size(*self.shape)))
+        return self._glance.pivot
+
+    def _about(self, pivot: Array) -> Shift:
+        return Shift(pivot if self._center and self._is_set(pivot) else None, self.weights.roots)
 
     def _survey(self, read: Callable[[Shift], Sums], precision: DType) -> Sums:
         """Make a pass that also finds the columns. A pivot that proves poor costs a second one."""
-        if self._columns is None:
-            self._glance = glance(self.source, self.weights, self._center)
-            pivot, self._varies = self._glance.pivot, self._glance.spread > 0
-        else:
-            pivot = self._recentred.pivot
+        pivot = self._next_pivot()
         for _ in range(2):
             self.passes += 1
-            sums = read(
-                Shift(pivot if self._center and self._is_set(pivot) else None, self.weights.roots)
-            )
+            try:
+                sums = read(self._about(pivot))
+            finally:
+                self._surveys = None
             self._varies = self._varies | (sums.sums != 0)
             self._check(sums.squares, precision)
             remainder = sums.sums * (self._center / self.weights.total)
@@ -266,7 +291,8 @@ class CentredMatrix:
                 known = self._columns
                 sizes = self._glance.sizes() if known is None else np.sqrt(known.scatter)
                 probes = sized_probes(sizes, precision)
-            return self.source.gram(shift, arithmetic, 0, None, probes)
+            surveyed = arithmetic._replace(surveys=self._surveys)
+            return self.source.gram(shift, surveyed, 0, None, probes)
 
         sums = self._survey(read, precision)
         gram = self._less_mean(_checked(sums, precision, sizes, probes), sums)
@@ -299,7 +325,7 @@ def _range_of(arithmetic: Arithmetic) -> DType:
 
 def _checked(sums: Sums, precision: DType, sizes: Vector, probes: Vector | None) -> Gram:
     if sums.digits is not None:
-        return digit_gram(sums.gram, sums.squares, sums.digits)
+        return digit_gram(sums.gram, sums.squares, sums.digits, sums.diagonal)
     gram = checked_gram(sums.gram, sums.squares, precision)
     if probes is None or sums.images is None:
         return gram

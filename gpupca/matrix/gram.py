@@ -83,17 +83,17 @@ LIKE_TERMS_DRIFT = 128
 _DIAGONAL_MARGIN = 4
 
 
-def checked_gram(matrix: Array, squares: Vector, precision: DType) -> Gram:
+def checked_gram(matrix: Array, squares: Vector, precision: DType, diagonal: Vector | None = None) -> Gram:
     """Compare the diagonal with `squares`, which were summed in another order."""
-    gaps = np.abs(host(matrix.diagonal()) - squares)
+    gaps = np.abs((host(matrix.diagonal()) if diagonal is None else diagonal) - squares)
     drift, epsilon = float((gaps / np.maximum(np.abs(squares), 1e-290)).max()), EPS[precision]
     shared = LIKE_TERMS_DRIFT * epsilon + _DIAGONAL_MARGIN * drift
     return Gram(matrix, squares, epsilon + drift, shared=shared)
 
 
-def digit_gram(matrix: Array, squares: Vector, digits: Vector) -> Gram:
+def digit_gram(matrix: Array, squares: Vector, digits: Vector, diagonal: Vector | None = None) -> Gram:
     """From `Sums.digits`. The products are exact, so float64 rounds only in adding them up."""
-    rounding = checked_gram(matrix, digits[0], FLOAT64).rounding + EPS[FLOAT64]
+    rounding = checked_gram(matrix, digits[0], FLOAT64, diagonal).rounding + EPS[FLOAT64]
     return Gram(matrix, squares, rounding, digit_noise=digits[1:])
 
 

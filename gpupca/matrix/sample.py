@@ -53,11 +53,23 @@ class Glance(NamedTuple):
         return sizes
 
 
-def glance(source: Source, weights: Weights, center: bool) -> Glance:
+def centred_sample(rows: Vector, weights: Vector | None, center: bool) -> Vector:
+    """What `sample_rows` gave, centred on its own mean and weighted."""
+    if center:
+        rows = rows - rows[0]
+        rows -= np.average(rows, axis=0, weights=weights)
+    return rows if weights is None else rows * np.sqrt(weights)[:, None]
+
+
+def glance_size(rows: int, columns: int) -> int:
+    return min(max(2**16 // columns, 16 if rows >= columns else 2), 64)
+
+
+def glance(source: Source, sample: Array, row_weights: Vector | None, center: bool) -> Glance:
+    """From the first of the rows that `sample_rows` gave."""
     (rows, columns), home = source.shape, source.column_home
-    xp = home.xp
-    count = min(max(2**16 // columns, 16 if rows >= columns else 2), 64)
-    sample, row_weights = sample_rows(source, weights, count)
+    xp, few = home.xp, slice(glance_size(rows, columns))
+    sample, row_weights = sample[few], None if row_weights is None else row_weights[few]
     if not center:
         return Glance(xp.zeros(columns), xp.abs(sample).mean(axis=0), sample)
     anchor = sample[0]

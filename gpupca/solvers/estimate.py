@@ -173,11 +173,16 @@ def eigensolver_error(matrix: Array, eigenvalues: Vector, directions: Array) -> 
     return _MANY_PROBES_MARGIN * norms + EPS[FLOAT64] * float(eigenvalues[0])
 
 
+def digit_trace_error(squares: Vector, noise: Vector) -> float:
+    """Columns round independently."""
+    s, b = noise
+    return float(2 * _DEVIATIONS * (norm(np.sqrt(squares) * np.sqrt(s)) + norm(b)))
+
+
 def trace_error(gram: Gram) -> float:
     noise = 0.0 if gram.noise is None else float(gram.noise.sum())
-    if gram.digit_noise is not None:  # columns round independently
-        s, b = gram.digit_noise
-        noise += 2 * _DEVIATIONS * (norm(np.sqrt(gram.squares) * np.sqrt(s)) + norm(b))
+    if gram.digit_noise is not None:
+        noise += digit_trace_error(gram.squares, gram.digit_noise)
     return 4 * gram.rounding * float(gram.squares.sum()) + noise
 
 

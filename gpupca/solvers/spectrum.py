@@ -106,6 +106,12 @@ class Spectrum(NamedTuple):
         sigma = self.singular_values[: len(self.errors)]
         return contract.is_met(sigma, self.errors) and contract.holds_tail(self.tail, sigma[0])
 
+    def is_resolved(self, contract: Contract) -> bool:
+        """The contract's floor would let a tiny but real component pass for noise. This does not."""
+        sigma = self.singular_values[: len(self.errors)]
+        zero = sigma <= 1e-14 * sigma[0]  # from a constant column
+        return bool((zero | (self.errors <= 100 * contract.relative * sigma)).all())
+
     def times(self, factor: float) -> Spectrum:
         """The spectrum of the matrix multiplied by `factor`."""
         norm, error, length = self.tail

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends import CPU
+from ..backends.base import Surveys
 from ..backends.base import FLOAT64, Arithmetic, Array, Backend, DType, Shift, Vector
 from .costs import Costs
 from .gaps import Fill, Prior
@@ -41,6 +42,7 @@ class Sums(NamedTuple):
     gram: Array | None = None  # PᵀP in float64, where `Backend.settle` put it
     images: Vector | None = None  # Pᵀ(P·probes), which rounds otherwise than the Gram
     digits: Vector | None = None  # from digits: the diagonal, summed apart, then `Gram.digit_noise`
+    diagonal: Vector | None = None  # the Gram's, if it came to the host with the rest
 
     @classmethod
     def of(cls, gram: Array, moments: Vector, arithmetic: Arithmetic) -> Self:
@@ -126,6 +128,10 @@ class Source(ABC):
     @abstractmethod
     def moments(self, shift: Shift, precision: DType) -> Sums:
         """The sums and squares of P's columns."""
+
+    def surveys(self, shift: Shift) -> Surveys | None:
+        """The first half of a pass in digits, if making it beforehand costs no further read."""
+        return None
 
     @abstractmethod
     def gram(

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from ..backends import CPU, Backend, backend_named, backend_of
 from ..backends.algebra import host, put
 from ..backends.base import (
+    FLOAT32,
     FLOAT64,
     Arithmetic,
     Array,
     DType,
     Shift,
+    Surveys,
     Sweep,
     T,
     Tile,
@@ -148,6 +150,15 @@ class DenseSource(Source):
         both = self.column_home.asarray(self._by_column(shift, lambda t: t.moments(), precision))
         return Sums(both[0], both[1])
 
+    def surveys(self, shift: Shift) -> Surveys | None:
+        if not self.backend.holds(self.values) or self.mask is not None or self.fill is not None:
+            return None
+
+        def survey(tiles: Iterator[Tile]) -> Surveys:
+            return {(tile.span.start, tile.span.stop): tile.survey() for tile in tiles}
+
+        return self._run(shift, Sweep(FLOAT32), survey)[0]
+
     def gram(
         self,
         shift: Shift,
@@ -196,6 +207,9 @@ class DenseSource(Source):
         gram, *others = (part for part, _ in parts if part is not None)
         for other in others:
             gram += other
+        if arithmetic.digits:  # a GPU's sweep has one part
+            gram, diagonal, totals = backend.settle_with(gram, parts[0][1])
+            return Sums.of(gram, totals, arithmetic)._replace(diagonal=diagonal)
         moments: Array = sum(host(part) for _, part in parts)
         return Sums.of(backend.settle(gram), moments, arithmetic)
 

@@ -90,6 +90,12 @@ class CudaBackend(Backend):
     def settle(self, square: Array) -> Array:
         return CPU.asarray(square) if len(square) <= _HOST_ORDER else square
 
+    def settle_with(self, square: Array, rows: Array) -> tuple[Array, Array, Array]:
+        is_small = len(square) <= _HOST_ORDER
+        both = CPU.asarray(cupy.concatenate([rows, square if is_small else square.diagonal()[None]]))
+        rows, rest = both[: len(rows)], both[len(rows) :]
+        return (rest, rest.diagonal(), rows) if is_small else (square, rest[0], rows)
+
     def free_bytes(self) -> int:
         with cupy.cuda.Device(self._index):
             return cuda_memory.free_bytes()

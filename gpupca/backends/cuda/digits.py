@@ -27,12 +27,12 @@ class Layout(NamedTuple):
 
 
 def digit_gram(
-    x: Array, shift: Shift, count: int, seed: int, multiprocessors: int, axis: int = 0
+    x: Array, shift: Shift, count: int, seed: int, multiprocessors: int, axis: int = 0, surveyed: Array | None = None
 ) -> tuple[Array, Array]:
     """The Gram of the shifted x's columns, or its rows if `axis` is 1, as `Tile.gram` gives it."""
     shifted = Shifted.of(x, shift, axis)
     rows, columns = shifted.x.shape
-    sums, squares, peaks = survey(shifted, multiprocessors)
+    sums, squares, peaks = survey(shifted, multiprocessors) if surveyed is None else surveyed
     digits, errors = _split(shifted, sums, peaks, count, seed, multiprocessors)
 
     roots = None if axis else shift.row_scale

@@ -201,13 +201,14 @@ def prepare(
     return tile, None if partials is None else partials[:, :2].sum(axis=0)
 
 
-def survey(shifted: Shifted, multiprocessors: int) -> tuple[Array, Array, Array]:
+def survey(shifted: Shifted, multiprocessors: int) -> Array:
     """Each column's sum and sum of squares, as in `Tile.moments`, and its largest magnitude."""
     # Whole numbers have float64 results, but only their columns' moments go into those.
     paired = shifted.x.dtype.name in PAIRED_TYPES or shifted.row_pivot is not None
     _, partials = _prepare(shifted, None, True, multiprocessors, paired)
-    moments = partials[:, :2].sum(axis=0)
-    return moments[0], moments[1], partials[:, 2].max(axis=0)
+    found = partials.sum(axis=0)
+    partials[:, 2].max(axis=0, out=found[2])
+    return found
 
 
 def _prepare(

@@ -89,6 +89,10 @@ class DeviceTile(Tile):
             return kernels.gram(tile, Shift(), backend.multiprocessors)[:-2], moments
         return _symmetric_product(tile) if wide else gemm(tile.T, tile), moments
 
+    def survey(self) -> Array:
+        shifted = kernels.Shifted.of(self._block, self._shift, 0)
+        return kernels.survey(shifted, self._backend.multiprocessors)
+
     def row_gram(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
         return self._digit_gram(arithmetic, axis=1)
 
@@ -110,7 +114,8 @@ class DeviceTile(Tile):
     def _digit_gram(self, arithmetic: Arithmetic, axis: int) -> tuple[Array, Array]:
         seed = hash((arithmetic.seed, self.span.start))  # whole numbers hash alike in every run
         units = self._backend.multiprocessors
-        return digit_gram(self._block, self._shift, arithmetic.digits, seed, units, axis)
+        surveyed = (arithmetic.surveys or {}).get((self.span.start, self.span.stop))
+        return digit_gram(self._block, self._shift, arithmetic.digits, seed, units, axis, surveyed)
 
     def _is_ready(self) -> bool:
         block = self._block

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ...backends import CPU
-from ...backends.base import EPS, FINE_DIGITS, FLOAT32, Arithmetic, Array, Vector
+from ...backends.base import EPS, Arithmetic, Array, Vector
 from ...backends.cpu.threads import blas_threads
 from ...matrix.centred import CentredMatrix
-from ..estimate import digit_bound
 from ..spectrum import Request, Spectrum
 
 _TRIVIAL_WORK = 4e6  # multiplications, below which float64 costs less than guessing
@@ -16,17 +15,26 @@ _SAMPLE_VALUES, _SAMPLED_ORDER = 2**20, 256
 # Rows for each column. From the last, a sample's eigenvalues cost 3% of the pass.
 _FAIRLY_LONG, _LONG, _VERY_LONG = 8, 32, 1024
 _LEAST_TAIL = 1e-3  # the trace is good to about 2e-6, and the tail's norm must be to 1e-3
-_CREST = 6  # about a long Gaussian column's peak, in deviations
-# Guesses at the last σ kept, beside a typical column's norm: if it is in the first quarter, or not.
-_LEADING_SIGMA, _TRAILING_SIGMA = 0.5, 0.02
 
 
-def may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> bool:
+def is_trivial(shape: tuple[int, int]) -> bool:
+    order, length = sorted(shape)
+    return length * order * max(order, _LEAST_ORDER) < _TRIVIAL_WORK
+
+
+def sample_size(rows: int, columns: int) -> int:
+    """The rows that show a spectrum, or none where they would cost a good part of the pass."""
+    is_cheap = columns <= _SAMPLED_ORDER and rows >= _LONG * columns
+    return _rows_for_a_spectrum(rows, columns) if is_cheap else 0
+
+
+def _rows_for_a_spectrum(rows: int, columns: int) -> int:
+    count = min(rows // _LONG, _FAIRLY_LONG * columns, _SAMPLE_VALUES // columns)
+    return max(count, 2 * columns) + 64
+
+
+def float32_may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> bool:
     (rows, columns), (order, length) = matrix.shape, sorted(matrix.shape)
-    if length * order * max(order, _LEAST_ORDER) < _TRIVIAL_WORK:
-        return False
-    if arithmetic.digits:
-        return _digits_may_do(arithmetic.digits, matrix, request)
     if not request.is_within_reach(arithmetic.precision) or arithmetic.speedup <= 1:
         return False
     if request.n_components == "mle":
@@ -43,8 +51,7 @@ def may_do(arithmetic: Arithmetic, matrix: CentredMatrix, request: Request) -> b
     # The estimate is about 3ε over the kth eigenvalue, which a sample puts a little low.
     needed = 2.5 * EPS[arithmetic.precision] / request.contract.relative
     with blas_threads().single():  # BLAS's threads would spin on into the pass
-        count = min(rows // _LONG, _FAIRLY_LONG * columns, _SAMPLE_VALUES // columns)
-        sample = matrix.sample(max(count, 2 * columns) + 64)
+        sample = matrix.sample(_rows_for_a_spectrum(rows, columns))
         if not _has_eigenvalues(sample, k, needed, is_long):
             return False
         return k == order or length < _VERY_LONG * order or _has_tail(sample, k)
@@ -54,24 +61,6 @@ def digits_short(found: Spectrum, request: Request) -> int:
     """How many more digits an answer that missed needs. Each divides its bound by 256."""
     sigma = found.singular_values[: len(found.errors)]
     return 1 if request.contract.is_met(sigma, found.errors / 256) else 2
-
-
-def _digits_may_do(count: int, matrix: CentredMatrix, request: Request) -> bool:
-    """The bound, for columns of norm one and a guess at the spectrum."""
-    (rows, columns), (order, length) = matrix.shape, sorted(matrix.shape)
-    if count >= FINE_DIGITS and request.is_within_reach(FLOAT32):
-        return True
-    if request.n_components == "mle":
-        return False
-    if matrix.source.dtype.itemsize == 1 and rows >= columns and matrix.weights.roots is None:
-        return True  # less a pivot of few bits, these values are seldom rounded at all
-    crest = float(_CREST)
-    if columns > rows:  # a row's peak is in the largest column
-        crest *= columns**0.5 / (matrix.norm or 1.0)
-    s = (crest / 2 ** (8 * count - 1)) ** 2 / length / 2  # a step is rounded up to a power of two
-    is_leading = isinstance(request.n_components, float) or 4 * (request.count or order) <= order
-    sigma = _LEADING_SIGMA if is_leading else _TRAILING_SIGMA
-    return bool(digit_bound(sigma, s, s * length**0.5) <= request.contract.relative * sigma**2)
 
 
 def _has_tail(sample: Vector, count: int) -> bool:

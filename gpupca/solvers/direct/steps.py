@@ -24,7 +24,8 @@ from ..problem import Problem
 from ..spectrum import Request, Spectrum
 from ..tail import with_measured_tail
 from .eigen import decompose, factor_spectrum
-from .predict import digits_short, may_do
+from .forecast import Forecast
+from .predict import digits_short, float32_may_do, is_trivial
 from .rotation import rotated_root
 
 _MOST_ROTATIONS = 3
@@ -89,9 +90,15 @@ def _steps(
     *cheaper, arithmetic = (
         rung for rung in ladder if (request.precision or rung.precision) == rung.precision
     )
-    fewest = 0
-    for rung in cheaper:
-        if 0 < rung.digits < fewest or not may_do(rung, matrix, request):
+    fewest, forecast = 0, Forecast(matrix, request, max(rung.digits for rung in ladder))
+
+    def may_do(rung: Arithmetic) -> bool:
+        if not rung.digits:
+            return float32_may_do(rung, matrix, request)
+        return rung.digits >= fewest and forecast.may_do(rung.digits)
+
+    for rung in () if is_trivial(matrix.shape) else cheaper:
+        if not may_do(rung):
             continue
         with suppress(RangeError):  # float64 has room for the square of any float32
             found = solved(gram := form(rung._replace(seed=request.seed)))
@@ -99,7 +106,7 @@ def _steps(
             is_fine = is_exact or rung.digits >= FINE_DIGITS
             if is_fine and not found.is_whole and _misses_only_the_tail(found, request):
                 found = decompose(gram, request, whole=True)
-            if found.meets(contract) and (is_fine or _is_resolved(found, request)):
+            if found.meets(contract) and (is_fine or found.is_resolved(contract)):
                 return found, rung, False
             if is_exact:
                 break  # no other Gram would be better
@@ -141,10 +148,3 @@ def _rotate(
     directions = backend_of(found.directions).asarray(turned) @ found.directions
     errors += rotation_error(directions, gram.squares / largest / largest, epsilon)
     return request.select(sigma, directions, errors).times(largest)
-
-
-def _is_resolved(found: Spectrum, request: Request) -> bool:
-    """The contract's floor would let a tiny but real component pass for noise. This does not."""
-    sigma = found.singular_values[: len(found.errors)]
-    zero = sigma <= 1e-14 * sigma[0]  # from a constant column
-    return bool((zero | (found.errors <= 100 * request.contract.relative * sigma)).all())
