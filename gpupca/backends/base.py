@@ -29,6 +29,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
 # Fitted to LAPACK, and to cuSOLVER in the "tuning" benchmarks: operations for each cube of the
 # order, and a GPU's latency for each column, in waits.
 _EIGH_CUBE, _EIGH_WAITS = 20, 0.045
+_SLOW_FLOAT64 = 8  # times slower than float32, from which a few more passes in that are cheaper
 
 
 def result_dtype(stored: DType) -> DType:
@@ -58,6 +59,10 @@ class Rates(NamedTuple):
     wait: float  # seconds lost each time that the host waits for it
     has_sparse_gram: bool  # without it, a sparse matrix's Gram is formed from dense tiles
     int8: float = 0.0  # operations a second, if it forms Grams from integer digits
+
+    @property
+    def has_slow_float64(self) -> bool:
+        return self.float32 >= _SLOW_FLOAT64 * self.float64
 
     def of(self, precision: DType) -> float:
         return self.float64 if precision == FLOAT64 else self.float32

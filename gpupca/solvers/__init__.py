@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..backends.base import FLOAT32, FLOAT64, UNASKED_BYTES
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
-from .choice import Problem, iteration_budget, routes
+from .choice import Problem, direct_seconds, iteration_budget, routes
 from .direct import small, steps
 from .estimate import leaves_small_columns_unresolved
 from .iteration import operators
@@ -53,7 +53,8 @@ def _first_answer(matrix: CentredMatrix, request: Request, svd_solver: str) -> S
         if route in _SOLVERS and (spectrum := _SOLVERS[route](matrix, request)):
             return spectrum
         if route == "randomized":
-            spectrum = operators.solve(matrix, request, problem, iteration_budget(problem))
+            seconds = iteration_budget(problem), direct_seconds(problem)
+            spectrum = operators.solve(matrix, request, problem, *seconds)
             if spectrum:
                 return spectrum
     return steps.solve(matrix, request)

@@ -11,7 +11,7 @@ from .direct import small, steps
 from .iteration import plan
 from .problem import Problem
 
-__all__ = ["Problem", "choose", "iteration_budget", "routes"]
+__all__ = ["Problem", "choose", "direct_seconds", "iteration_budget", "routes"]
 
 _FORCED_STEPS = 500  # the least that iteration gets when it was asked for
 # Beyond so many columns, and so many for each component, iteration is cheaper than a summary.
@@ -36,6 +36,13 @@ def routes(problem: Problem) -> Iterator[str]:
     if plan.suits(problem) and (not is_free or plan.pays(problem, iteration_budget(problem))):
         yield "randomized"
     yield "row_gram" if problem.is_wide else "gram"
+
+
+def direct_seconds(problem: Problem) -> float:
+    """Without end if the Gram does not fit, or needs a shuffle."""
+    is_too_large = steps.gram_bytes(problem.order) > problem.memory
+    is_shuffled = problem.is_wide and problem.costs.is_rebuilt
+    return math.inf if is_too_large or is_shuffled else steps.cost(problem)
 
 
 def iteration_budget(problem: Problem) -> float:

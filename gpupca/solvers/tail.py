@@ -10,8 +10,6 @@ from ..matrix.columns import RangeError
 from . import estimate
 from .spectrum import Spectrum
 
-_SLOW_FLOAT64 = 8  # times slower than float32, from which that is worth its second projection
-
 
 def with_measured_tail(
     found: Spectrum, matrix: CentredMatrix, contract: Contract, basis: Array, axis: int
@@ -32,7 +30,7 @@ def with_measured_tail(
         return found._replace(tail=Tail(norm, error, tail.length))
 
     rates, measured = matrix.backend.rates, found
-    is_slow = matrix.dtype == FLOAT32 and rates.float32 >= _SLOW_FLOAT64 * rates.float64
+    is_slow = matrix.dtype == FLOAT32 and rates.has_slow_float64
     for precision in (FLOAT32, FLOAT64) if is_slow else (FLOAT64,):
         if given(tail.norm + tail.error, precision).meets(contract):
             with suppress(RangeError):

@@ -21,8 +21,8 @@ def data(m, n):
         (90, 128, 2, 2, 3),
         (90, 160, 2, 16, 7),
         (89, 16, 2, 2, 3),
-        (89, 128, 4, 6, 3),
-        (75, 160, 4, 20, 7),
+        (89, 128, 4, 8, 3),
+        (75, 160, 4, 22, 7),
     ],
 )
 def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, synchronisations):
@@ -35,12 +35,12 @@ def test_calls_per_fit(cupy, emulator, capability, n, launches, library_calls, s
 
 @pytest.mark.parametrize(
     ("capability", "n", "reads", "writes"),
-    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 64, 2.75, 0.75)],
+    [(90, 16, 1, 0), (90, 64, 1, 0), (75, 32, 2.5, 0.5)],
 )
 def test_bytes_per_fit(cupy, emulator, capability, n, reads, writes):
-    """X is read twice for its three digits, which are written and read once."""
+    """X is read twice for its two digits, which are written and read once."""
     emulator.reset(capability)
-    moved = per_byte(emulator, lambda x: gpupca.fit(x, 8), cupy.asarray(data(12_000, n)))
+    moved = per_byte(emulator, lambda x: gpupca.fit(x, 2), cupy.asarray(data(16_384, n)))
     assert moved == pytest.approx([reads, writes, 0, 0], abs=0.02)
 
 

@@ -3,8 +3,12 @@
 The first start is the cheapest: narrow blocks and float32, where they pay. Two things defeat it.
 A narrow block finds only so many copies of a repeated σ, and the operator squares a steep spectrum.
 Each later start mends both: it is a wide float64 block of the Ritz vectors that can be trusted.
+
+Where float64 is slow, the later starts stay in float32 while they gain. A repeated σ then gets only
+the wide block, and a steep spectrum the graded basis too.
 """
 
+import math
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from functools import partial
@@ -26,6 +30,7 @@ _MOST_STARTS = 8  # each takes the root of the rounding that small σ suffer, so
 # error, which σ down to σ₁/100 can afford. Under the least, no step would stay within it.
 _SLACK, _LEAST_SLACK = 1e-4, 1e-11
 _STEPS_TO_COUNT = 3  # fewer say little of how many components a variance fraction needs
+_MOST_THRIFTY_STARTS = 4  # after the first: one for a repeated σ, and three roots of the rounding
 _NARROW = 16  # BLAS's threads would only spin beside our own through products no wider
 
 
@@ -47,37 +52,50 @@ class Operator(ABC):
 
 
 class Lanczos:
-    """`budget` is the seconds that the direct route would take."""
+    """`budget` is the seconds that it may take, and `direct` those that the direct route would."""
 
     def __init__(
-        self, operator: Operator, problem: Problem, request: Request, budget: float
+        self, operator: Operator, problem: Problem, request: Request, budget: float, direct: float = math.inf
     ) -> None:
         self._operator, self._problem, self._request = operator, problem, request
-        self._budget, self._steps = budget, 0
+        self._budget, self._direct, self._steps = budget, direct, 0
         self._rng = np.random.default_rng(request.seed)
 
     def solve(self) -> Spectrum | None:
         """The leading components, or None if the direct route is better."""
         operator, plan = self._operator, planning.cheapest(self._problem)
         start = self._random(plan.width)
-        for attempt in range(_MOST_STARTS):
-            precision = operator.precisions[attempt > 0]
+        (precision, later), graded = operator.precisions, False
+        is_thrifty = precision != later and self._problem.rates.has_slow_float64
+        starts = _MOST_STARTS + _MOST_THRIFTY_STARTS * is_thrifty
+        drift, worst = 0.0, math.inf
+        for attempt in range(starts):
             times = partial(operator.times, precision=precision)
             is_narrow = plan.width <= _NARROW and not self._problem.costs.is_formed
             with operator.backend.with_own_threads() if is_narrow else nullcontext():
-                basis = Basis(times, start, attempt > 0, self._rng, self._slack(precision, attempt))
-                if (verdict := self._converge(basis, plan, precision)) is None:
+                basis = Basis(times, start, graded, self._rng, self._slack(precision, attempt))
+                if (verdict := self._converge(basis, plan, precision, drift * graded)) is None:
                     return None
             count, trusted = verdict.count, verdict.trusted()
-            is_last = attempt == _MOST_STARTS - 1 or self._steps >= MOST_STEPS
+            is_last = attempt == starts - 1 or self._steps >= MOST_STEPS
             if trusted == count or is_last:
                 spectrum, is_good = operator.finished(verdict, basis.vectors(count))
-                if is_good or is_last or (attempt and precision != FLOAT64):
+                if is_good or is_last or (attempt and later != FLOAT64):
                     return spectrum._replace(precision=precision.name)
             if not planning.suits(self._problem, count):  # a fraction's, too many for a wide block
                 return None
             width = planning.wide_block(count, self._problem)
             plan = planning.with_width(self._problem, count, width)._replace(stride=1)
+            if not is_thrifty:
+                precision, graded = later, True
+            elif attempt == _MOST_THRIFTY_STARTS or (graded and verdict.excess > worst / 2):
+                if self._direct < self._float64_seconds(count, width):
+                    return None
+                precision, graded, is_thrifty, drift = later, True, False, 0.0
+            else:
+                # Unmixed vectors hide the rounding along themselves, so this start's is kept.
+                drift, worst = drift if graded else verdict.drift, verdict.excess
+                graded = graded or trusted == count or verdict.excess > 1
             known = basis.vectors(min(width, basis.used) if trusted == count else trusted)
             start = operator.backend.xp.concatenate(
                 [known, self._random(width - known.shape[1])], axis=1
@@ -90,11 +108,13 @@ class Lanczos:
         slack = _SLACK * self._request.goal(np.ones(1))[0]
         may_skip = not attempt and precision == FLOAT64 and self._operator.backend.is_synchronous
         return float(slack) if may_skip and slack > _LEAST_SLACK else 0.0
+    def _float64_seconds(self, count: int, width: int) -> float:
+        return planning.with_width(self._problem._replace(precision=FLOAT64), count, width).seconds
 
     def _random(self, width: int) -> Array:
         return random_block(self._operator.backend, self._operator.totals().order, width, self._rng)
 
-    def _converge(self, basis: Basis, plan: Plan, precision: DType) -> Verdict | None:
+    def _converge(self, basis: Basis, plan: Plan, precision: DType, drift: float) -> Verdict | None:
         problem, request, width = self._problem, self._request, basis.width
         count, first = planning.count_of(problem), self._steps
         history: list[tuple[int, float]] = []
@@ -112,7 +132,7 @@ class Lanczos:
             before, count = count, count_needed(ritz.sigma, totals, request)
             budget = self._budget / plan.step_seconds
             if count + SPARE <= basis.used:
-                verdict = Verdict(ritz, count, width, precision, totals, request)
+                verdict = Verdict(ritz, count, width, precision, totals, request, drift)
                 if self._steps >= MOST_STEPS or verdict.is_final():
                     return verdict
                 history = history if count == before else []

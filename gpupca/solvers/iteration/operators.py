@@ -24,14 +24,14 @@ _GRAM_SHARE = 1 / 16
 
 
 def solve(
-    matrix: CentredMatrix, request: Request, problem: Problem, budget: float
+    matrix: CentredMatrix, request: Request, problem: Problem, budget: float, direct: float
 ) -> Spectrum | None:
-    """The leading components, or None if the direct route, worth `budget` seconds, is better."""
+    """The leading components, or None if the direct route is better. The rest is as in `Lanczos`."""
     # Those who ask for iteration in float64 compare it with ARPACK, which goes on to rounding.
     if problem.svd_solver != "auto" and request.contract == Contract.of(FLOAT64):
         request = replace(request, thorough=True)
     operator = _Data(matrix, request)
-    found = Lanczos(operator, problem, request, budget).solve()
+    found = Lanczos(operator, problem, request, budget, direct).solve()
     if found is None or not operator.axis:
         return found
     # QR, not division by σ, since centring leaves a zero σ.

@@ -30,10 +30,13 @@ class Totals(NamedTuple):
 
 
 class Verdict:
-    """What the first `count` Ritz values, from blocks of `width` in `precision`, are worth."""
+    """What the first `count` Ritz values, from blocks of `width` in `precision`, are worth.
+
+    `drift` is a relative error in each that an earlier start measured, and this one cannot see.
+    """
 
     def __init__(
-        self, ritz: Ritz, count: int, width: int, precision: DType, totals: Totals, request: Request
+        self, ritz: Ritz, count: int, width: int, precision: DType, totals: Totals, request: Request, drift: float
     ) -> None:
         self.count, self._totals, self._request = count, totals, request
         sigma, seen = ritz.sigma[: count + SPARE], slice(count + SPARE)
@@ -47,6 +50,7 @@ class Verdict:
             part[:count]
             for part in estimate.product_errors(ritz, EPS[precision], totals.order, totals.length)
         )
+        self._rounding = np.maximum(self._rounding, drift * self.sigma)
         self._goal = np.maximum(request.goal(self.sigma) / 2, 1e-300)
         # Residuals below the products' rounding mean nothing, so where that is too much, stop.
         is_doomed = (self._rounding > self._goal) | (precision != FLOAT64)
@@ -57,6 +61,17 @@ class Verdict:
     def shortfall(self) -> float:
         """The log of the factor by which the residuals must yet fall, roughly."""
         return math.log(max(float((self._residuals / self._goal).max()), 1.0))
+
+    @property
+    def drift(self) -> float:
+        """The largest value's rounding, relative to it."""
+        return float(self._rounding[0] / max(self.sigma[0], 1e-300))
+
+    @property
+    def excess(self) -> float:
+        """The factor by which rounding alone misses the contract, at worst."""
+        errors = self._rounding + self._blur / _DIRECTION_ALLOWANCES
+        return float((errors / (2 * self._goal)).max())
 
     def is_final(self) -> bool:
         """Whether more steps from this start could not help."""
