@@ -10,7 +10,17 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.algebra import host
-from ..backends.base import EPS, FLOAT64, Arithmetic, Array, DType, Shift, Surveys, Vector, result_dtype
+from ..backends.base import (
+    EPS,
+    FLOAT64,
+    Arithmetic,
+    Array,
+    DType,
+    Shift,
+    Surveys,
+    Vector,
+    result_dtype,
+)
 from ..sources.base import Rotation, Source, Sums
 from ..sources.gaps import Fill
 from .columns import Columns, RangeError, centred_squares, check_range
@@ -177,7 +187,7 @@ class CentredMatrix:
         return centred_sample(*sample_rows(self.source, self.weights, count), self._center)
 
     def preview(self, count: int) -> Preview | None:
-        """From about `count` rows, and the survey with which the next Gram of digits would begin."""
+        """From about `count` rows, and the survey that the next Gram of digits begins with."""
         source, weights = self.source, self.weights
         rows, shares = sample_rows(source, weights, max(count, glance_size(*self.shape)))
         self._glance_at(rows, shares)

@@ -83,7 +83,9 @@ LIKE_TERMS_DRIFT = 128
 _DIAGONAL_MARGIN = 4
 
 
-def checked_gram(matrix: Array, squares: Vector, precision: DType, diagonal: Vector | None = None) -> Gram:
+def checked_gram(
+    matrix: Array, squares: Vector, precision: DType, diagonal: Vector | None = None
+) -> Gram:
     """Compare the diagonal with `squares`, which were summed in another order."""
     gaps = np.abs((host(matrix.diagonal()) if diagonal is None else diagonal) - squares)
     drift, epsilon = float((gaps / np.maximum(np.abs(squares), 1e-290)).max()), EPS[precision]
@@ -91,7 +93,9 @@ def checked_gram(matrix: Array, squares: Vector, precision: DType, diagonal: Vec
     return Gram(matrix, squares, epsilon + drift, shared=shared)
 
 
-def digit_gram(matrix: Array, squares: Vector, digits: Vector, diagonal: Vector | None = None) -> Gram:
+def digit_gram(
+    matrix: Array, squares: Vector, digits: Vector, diagonal: Vector | None = None
+) -> Gram:
     """From `Sums.digits`. The products are exact, so float64 rounds only in adding them up."""
     rounding = checked_gram(matrix, digits[0], FLOAT64, diagonal).rounding + EPS[FLOAT64]
     return Gram(matrix, squares, rounding, digit_noise=digits[1:])

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends import CPU
-from ..backends.base import Surveys
-from ..backends.base import FLOAT64, Arithmetic, Array, Backend, DType, Shift, Vector
+from ..backends.base import FLOAT64, Arithmetic, Array, Backend, DType, Shift, Surveys, Vector
 from .costs import Costs
 from .gaps import Fill, Prior
 

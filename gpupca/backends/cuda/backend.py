@@ -92,7 +92,9 @@ class CudaBackend(Backend):
 
     def settle_with(self, square: Array, rows: Array) -> tuple[Array, Array, Array]:
         is_small = len(square) <= _HOST_ORDER
-        both = CPU.asarray(cupy.concatenate([rows, square if is_small else square.diagonal()[None]]))
+        both = CPU.asarray(
+            cupy.concatenate([rows, square if is_small else square.diagonal()[None]])
+        )
         rows, rest = both[: len(rows)], both[len(rows) :]
         return (rest, rest.diagonal(), rows) if is_small else (square, rest[0], rows)
 

@@ -27,7 +27,13 @@ class Layout(NamedTuple):
 
 
 def digit_gram(
-    x: Array, shift: Shift, count: int, seed: int, multiprocessors: int, axis: int = 0, surveyed: Array | None = None
+    x: Array,
+    shift: Shift,
+    count: int,
+    seed: int,
+    multiprocessors: int,
+    axis: int = 0,
+    surveyed: Array | None = None,
 ) -> tuple[Array, Array]:
     """The Gram of the shifted x's columns, or its rows if `axis` is 1, as `Tile.gram` gives it."""
     shifted = Shifted.of(x, shift, axis)

@@ -55,7 +55,12 @@ class Lanczos:
     """`budget` is the seconds that it may take, and `direct` those that the direct route would."""
 
     def __init__(
-        self, operator: Operator, problem: Problem, request: Request, budget: float, direct: float = math.inf
+        self,
+        operator: Operator,
+        problem: Problem,
+        request: Request,
+        budget: float,
+        direct: float = math.inf,
     ) -> None:
         self._operator, self._problem, self._request = operator, problem, request
         self._budget, self._direct, self._steps = budget, direct, 0
@@ -108,6 +113,7 @@ class Lanczos:
         slack = _SLACK * self._request.goal(np.ones(1))[0]
         may_skip = not attempt and precision == FLOAT64 and self._operator.backend.is_synchronous
         return float(slack) if may_skip and slack > _LEAST_SLACK else 0.0
+
     def _float64_seconds(self, count: int, width: int) -> float:
         return planning.with_width(self._problem._replace(precision=FLOAT64), count, width).seconds
 

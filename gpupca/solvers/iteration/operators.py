@@ -26,7 +26,7 @@ _GRAM_SHARE = 1 / 16
 def solve(
     matrix: CentredMatrix, request: Request, problem: Problem, budget: float, direct: float
 ) -> Spectrum | None:
-    """The leading components, or None if the direct route is better. The rest is as in `Lanczos`."""
+    """The leading components, or None if the direct route is better. See `Lanczos` for the rest."""
     # Those who ask for iteration in float64 compare it with ARPACK, which goes on to rounding.
     if problem.svd_solver != "auto" and request.contract == Contract.of(FLOAT64):
         request = replace(request, thorough=True)

@@ -36,7 +36,14 @@ class Verdict:
     """
 
     def __init__(
-        self, ritz: Ritz, count: int, width: int, precision: DType, totals: Totals, request: Request, drift: float
+        self,
+        ritz: Ritz,
+        count: int,
+        width: int,
+        precision: DType,
+        totals: Totals,
+        request: Request,
+        drift: float,
     ) -> None:
         self.count, self._totals, self._request = count, totals, request
         sigma, seen = ritz.sigma[: count + SPARE], slice(count + SPARE)
