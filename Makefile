@@ -14,7 +14,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python -m gpupca breakdown
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

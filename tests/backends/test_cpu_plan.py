@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from reference import assert_meets_contract, with_decay
+from reference import standardised, with_decay
 
 import gpupca
 from gpupca.backends.base import FLOAT32, FLOAT64, Sweep
@@ -49,5 +49,9 @@ def test_every_core_prepares_a_tile_that_they_must_share(monkeypatch, shape, ord
     monkeypatch.setattr(tile.HostTile, "shift_into", watched)
     X = np.array(with_decay(np.random.default_rng(0), *shape, 0.5) + 9, np.float32, order=order)
     weights = 1 + np.arange(len(X)) % 3
-    assert_meets_contract(gpupca.fit(X, 30, sample_weight=weights), X, sample_weight=weights)
+    model = gpupca.fit(X, 30, sample_weight=weights)
+    mean, rows, _ = standardised(X, sample_weight=weights)
+    exact = np.linalg.svd(rows * weights[:, None] ** 0.5, compute_uv=False)
+    np.testing.assert_allclose(model.singular_values, exact[:30], rtol=1e-5)
+    np.testing.assert_allclose(model.mean, mean.astype(float), rtol=2e-7)
     assert len(threads) == 2

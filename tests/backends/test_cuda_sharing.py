@@ -23,6 +23,9 @@ class JaxArray:
     def __init__(self, resident, dlpack_kind=2):
         self.resident, self.__dlpack_device__ = resident, lambda: (dlpack_kind, 0)
 
+    def __array__(self, dtype=None, copy=None):
+        raise AssertionError("It was copied to the host.")
+
     def devices(self):
         return [SimpleNamespace(platform="gpu")]
 

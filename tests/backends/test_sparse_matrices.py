@@ -127,7 +127,8 @@ def test_a_gpu_fit_takes_little_memory_and_few_waits(emulator, card, monkeypatch
     counts = counted(emulator, gpupca.fit, on_gpu(X), 2, svd_solver=solver)
     assert counts.peak < 1.5 * size_of(X)
     assert counts.synchronisations <= 10
-    assert counts.uploaded + counts.downloaded < 2 * 8 * 128**2
+    # The Gram and the pivot's rows, and on a slow card the sample that picks the digits.
+    assert counts.uploaded + counts.downloaded < (2 + card.rates.has_slow_float64) * 8 * 128**2
 
 
 def test_a_host_matrix_crosses_once(cupy, emulator):

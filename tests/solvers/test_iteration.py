@@ -193,6 +193,6 @@ def test_a_fraction_whose_count_outgrows_a_second_start_gives_way(monkeypatch):
 @pytest.mark.parametrize("k", [K, 0.5])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_hard_spectra_in_a_formed_gram(xp, name, k, dtype, monkeypatch):
-    monkeypatch.setattr(Rates, "eigh", lambda *_: 0.5)  # so that the leading pairs are sought
+    monkeypatch.setattr(Rates, "eigh", lambda *_: 0.05)  # so that the leading pairs are sought
     X = with_singular_values(SPECTRA[name](CONTRACT[np.dtype(dtype)][0])).astype(dtype)
     assert_meets_contract(gpupca.fit(iter([xp.asarray(X)]), k), X)
