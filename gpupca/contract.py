@@ -43,6 +43,11 @@ class Contract(NamedTuple):
     def is_met(self, singular_values: Vector, errors: Vector) -> bool:
         return bool((errors <= self.allowance(singular_values)).all())
 
+    def resolves(self, singular_values: Vector, errors: Vector) -> Array:
+        """The floor would let a tiny, real component pass for noise. This test of each does not."""
+        zero = singular_values <= 1e-14 * singular_values[0]  # from a constant column
+        return zero | (errors <= 100 * self.relative * singular_values)
+
     def holds_tail(self, tail: Tail, largest: float) -> bool:
         return bool(tail.error <= self.tail_allowance(tail, largest))
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .backends import backend_named, stacks_on
-from .backends.base import Array, result_dtype
-from .backends.stacks import Stacks
+from .backends.base import FLOAT32, Array, result_dtype, spans
+from .backends.stacks import Probed, Stacks
 from .fitting import fit_spectrum
 from .matrix.stack import survey
 from .matrix.weights import Weights, check_freedom
@@ -16,8 +16,8 @@ from .solvers.many import ROTATION_BYTES, solve_block
 from .solvers.spectrum import Request
 from .sources.stacks import Blocks, open_stack, open_stack_weights
 
-# Measured working memory, for each entry of a matrix's Gram, each of its columns and each weight.
-_GRAM_BYTES, _COLUMN_BYTES, _WEIGHT_BYTES = 48, 160, 24
+# Measured working memory, for each of a matrix's columns and each weight.
+_COLUMN_BYTES, _WEIGHT_BYTES = 160, 24
 
 
 def fit_many(
@@ -87,21 +87,38 @@ def _fit_together(
 ) -> list[int]:
     """Fill `records`. It returns the positions that are left to `fit`: as a rule there are none."""
     backend, stored, (m, n) = stacks.backend, matrices.values.dtype, matrices.shape
-    k, room = int(request.n_components), stacks.room(matrices.values.nbytes)
+    xp, k, order = stacks.xp, int(request.n_components), min(m, n)
+    each = stacks.gram_bytes * order**2 + _COLUMN_BYTES * n + (_WEIGHT_BYTES * m if weights else 0)
+    view = matrices.view(backend)
+    if m < n:
+        each += ROTATION_BYTES * m * n
+    elif view is None or not stacks.reads_in_place(view):
+        each += (stored.itemsize + result_dtype(stored).itemsize) * m * n  # gathered, and cast
+    plan = stacks.plan(matrices.values.nbytes, each, order)
+    if any(part.home is not backend for part in (matrices, weights or matrices)):
+        plan = plan._replace(workers=1)  # only this thread knows the stream that they are on
+    # The tail needs one more eigenvalue than is kept.
+    resolved = min(k + 1, order) if request.is_within_reach(FLOAT32) else 0
     left: list[int] = []
 
-    def task(span: slice) -> None:
-        own: Array = weights and weights.take(span, backend)
-        seen = survey(stacks, matrices.take(span, backend), own, options)
-        found = solve_block(stacks, seen, k, request.contract, m < n, room // 2)
-        records.finish(span, found, seen, stored, options.ddof)
-        left.extend(span.start + i for i in stacks.xp.flatnonzero(~found.is_met).tolist())
+    def fit_block(which: Any, block: Array, own: Array, again: bool) -> tuple[Array, Probed | None]:
+        """Which matrices miss the contract."""
+        seen = survey(stacks, block, own, options, 0 if again else resolved)
+        found = solve_block(stacks, seen, k, request.contract, m < n, plan.room)
+        records.finish(which, found, seen, stored, options.ddof, again)
+        return ~found.is_met, seen.probed
 
-    each = _GRAM_BYTES * min(m, n) ** 2 + _COLUMN_BYTES * n + (_WEIGHT_BYTES * m if weights else 0)
-    view = matrices.view(backend)
-    if m < n or view is None or not stacks.reads_in_place(view):
-        each += ROTATION_BYTES * m * n
-    # Only this thread knows the stream of a GPU that the data may be on.
-    alone = any(part.home is not backend for part in (matrices, weights or matrices))
-    stacks.in_blocks(matrices.count, max(room // 2 // each, 1), task, alone)
+    def task(span: slice) -> None:
+        block = matrices.take(span, backend)
+        own: Array = weights and weights.take(span, backend)
+        misses, probed = fit_block(span, block, own, again=False)
+        if probed:
+            singles = xp.flatnonzero(misses & probed.is_single)
+            for part in spans(0, len(singles), max(plan.room // (each + block[0].nbytes), 1)):
+                some = singles[part]
+                given = block[some], None if own is None else own[some]
+                misses[some], _ = fit_block(span.start + some, *given, again=True)
+        left.extend(span.start + i for i in xp.flatnonzero(misses).tolist())
+
+    stacks.in_blocks(matrices.count, plan, task)
     return sorted(left)

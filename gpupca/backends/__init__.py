@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .base import Array, Backend, is_instance
 from .cpu.backend import CPU
-from .cpu.stacks import CpuStacks
+from .cpu.stacks.routines import CpuStacks
 from .cuda.discovery import cuda_backend, has_gpu
 from .libraries import unwrap
 from .stacks import Stacks

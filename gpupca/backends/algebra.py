@@ -1,11 +1,10 @@
 """Dense float64 routines built on a backend's factorisations, for arrays on any device."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from . import CPU, backend_of
 from .base import EPS, FLOAT64, Array, Backend, Vector
+from .probes import random_probes
 
 
 def host(array: Array) -> Vector:
@@ -59,15 +58,6 @@ def _mirror(like: Array, sizes: Vector) -> Array:
     """A vector u, with entries of about these sizes, for which I − u·uᵀ is orthogonal."""
     vector = random_probes(len(sizes), 1)[:, 0] * (sizes / (sizes.max() or 1.0))
     return backend_of(like).asarray(vector * (2 / (vector @ vector or 1.0)) ** 0.5)
-
-
-@lru_cache(maxsize=8)
-def random_probes(length: int, count: int) -> Vector:
-    """Columns Z for which ‖Zᵀx‖ is about ‖x‖, whatever x. They are the same in every fit."""
-    reach = (3 / count) ** 0.5
-    probes = np.random.default_rng(length).uniform(-reach, reach, (length, count))
-    probes.flags.writeable = False
-    return probes
 
 
 def square_root(gram: Array, squares: Vector) -> Array:

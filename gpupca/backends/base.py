@@ -17,6 +17,8 @@ T = TypeVar("T")
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 EPS = {FLOAT32: 2.0**-23, FLOAT64: 2.0**-52}
+# Mean squares between these leave room to form and sum products in each precision.
+SQUARES_RANGE = {FLOAT32: (1e-26, 1e26), FLOAT64: (1e-304, 1e304)}
 UNASKED_BYTES = 2**27  # less is not worth asking the system about
 
 

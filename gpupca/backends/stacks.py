@@ -1,4 +1,4 @@
-"""What a device does for a stack of small matrices, all in float64.
+"""What a device does for a stack of small matrices. Every result is float64.
 
 The data comes as (count, rows, columns). Every result has the matrices along its *last* axis. So
 long loops are innermost, and formulas that were written for one matrix apply to a stack unchanged.
@@ -12,6 +12,7 @@ from .base import Array, Backend
 
 TILE_ROWS = 64  # each sum is taken this many rows at a time, which bounds its drift
 MOST_SWEEPS = 60  # Jacobi's method takes about ten. If it has not converged, its values are NaN
+STACK_PROBES = 4  # each costs a sixteenth of a Gram of 64 columns
 _RANGE = 1e-280, 1e280  # sums of squares between these leave room to work
 
 
@@ -24,13 +25,26 @@ class Rows(NamedTuple):
     heaviest: Array | None = None  # int64: the row that is subtracted as a pivot, else the first
 
 
+class Probed(NamedTuple):
+    """The Grams whose products were float32. Each array is zero for the others."""
+
+    is_single: Array
+    misses: Array  # E·Z, for a Gram's error E and each probe in Z
+    sizes: Array  # each column's, which the probes were divided by
+
+    def times(self, factors: Array) -> "Probed":
+        """For the columns multiplied by `factors`."""
+        return Probed(self.is_single, self.misses * factors, self.sizes * factors)
+
+
 class Moments(NamedTuple):
-    """Of each column, less its pivot. That is one of its values, so a constant leaves zeros."""
+    """Of each column, less its pivot. A constant column leaves zeros."""
 
     pivot: Array
     sums: Array  # weighted, and compensated if the data is float64
     squares: Array
     magnitudes: Array  # zero only for a constant column, even where squares underflow
+    probed: Probed | None = None
 
     def scatter(self, rows: Rows) -> Array:
         return self.squares - self.sums * (self.sums / rows.totals) if rows.center else self.squares
@@ -41,9 +55,18 @@ class Moments(NamedTuple):
         return (is_resolved & (self.squares < _RANGE[1])).all(axis=0)
 
 
+class Plan(NamedTuple):
+    """How a stack is worked through."""
+
+    most: int  # matrices in a block
+    workers: int
+    room: int  # the bytes that each may use besides, for matrices that need a further step
+
+
 class Stacks(ABC):
     """One device's routines. A matrix's results do not depend on the others in its stack."""
 
+    gram_bytes: int  # the measured working memory for each entry of a Gram
     jacobi_order = 0  # up to here Jacobi's method is quicker than `eigh`
 
     def __init__(self, backend: Backend) -> None:
@@ -54,49 +77,62 @@ class Stacks(ABC):
         """False if the matrices are so large that each alone keeps the device busy."""
 
     @abstractmethod
-    def room(self, size: int) -> int:
-        """The bytes that each worker may use, on an input of this size."""
+    def plan(self, size: int, each: int, order: int) -> Plan:
+        """For an input of `size` bytes, whose matrices need `each`, and eigenpairs of `order`."""
 
     @abstractmethod
-    def in_blocks(self, count: int, most: int, task: Callable[[slice], None], alone: bool) -> None:
-        """Run `task` on spans of at most `most` matrices, with every worker unless `alone`."""
+    def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
+        """Run `task` on each block, in no set order."""
 
     @abstractmethod
     def reads_in_place(self, stack: Array) -> bool:
         """Whether `gram` needs no copy of this stack."""
 
     @abstractmethod
-    def gram(self, stack: Array, rows: Rows) -> tuple[Moments, Array]:
-        """One read: the moments, and the weighted Gram about the pivot."""
+    def gram(self, stack: Array, rows: Rows, resolved: int) -> tuple[Moments, Array]:
+        """One read: the moments, and the weighted Gram about the mean, or its upper triangle.
+
+        Unless `resolved` is zero, it may use float32 where that should find so many eigenvalues.
+        """
 
     @abstractmethod
     def jacobi(self, grams: Array) -> tuple[Array, Array]:
         """As `eigh`, and as accurate among small columns as among large ones."""
 
     @abstractmethod
-    def eigh(self, grams: Array) -> tuple[Array, Array]:
-        """Descending eigenvalues, and eigenvectors as rows. It may overwrite `grams`."""
+    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
+        """Descending eigenvalues, and eigenvectors as rows. It may overwrite `grams`.
+
+        If `is_rough`, the vectors need only be orthonormal to float32's precision. A matrix that is
+        not finite harms no other.
+        """
 
     @abstractmethod
     def orthonormal(self, vectors: Array) -> Array:
         """Householder's Q for the rows of each count × k × n matrix, which it may overwrite."""
 
     def spectra(
-        self, stack: Array, rows: Rows, scaled: bool, graded: bool
+        self, stack: Array, rows: Rows, scaled: bool, graded: bool, resolved: int = 0
     ) -> tuple[Moments, Array, Array]:
         """The moments, and the eigenpairs of the centred Gram of the columns over `divisors`.
 
         `graded` asks for Jacobi's method. A matrix that is not `in_range` gives no useful pairs.
+        `resolved` is zero, or says that float32 results are wanted, for so many eigenvalues.
         """
-        moments, grams = self.gram(stack, rows)
-        if rows.center:
-            grams -= moments.sums[:, None] * (moments.sums / rows.totals)
+        moments, grams = self.gram(stack, rows, resolved)
         factors = 1 / self.divisors(moments, rows, scaled)
-        grams *= factors
-        grams *= factors[:, None]
-        grams = self.xp.where(self.xp.isfinite(grams), grams, 0.0)
-        by_jacobi = graded or len(grams) <= self.jacobi_order
-        return moments, *(self.jacobi if by_jacobi else self.eigh)(grams)
+        if scaled:
+            grams *= factors
+            grams *= factors[:, None]
+        else:
+            grams *= factors * factors
+        if graded or len(grams) <= self.jacobi_order:
+            return moments, *self.jacobi(grams)
+        return moments, *self.eigh(grams, is_rough=resolved > 0)
+
+    def finite(self, grams: Array) -> Array:
+        """With zeros for NaN and infinity, which may stop an eigensolver or keep it going."""
+        return self.xp.where(self.xp.isfinite(grams), grams, 0.0)
 
     def divisors(self, moments: Moments, rows: Rows, scaled: bool) -> Array:
         """Each column's norm, or else the largest in its matrix. One stands in for zero."""

@@ -7,10 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.base import EPS, FLOAT32, FLOAT64, Array, DType, stored_epsilon
-
-# Mean squares between these leave room to form and sum products in each precision.
-_RANGE = {FLOAT32: (1e-26, 1e26), FLOAT64: (1e-304, 1e304)}
+from ..backends.base import EPS, FLOAT32, FLOAT64, SQUARES_RANGE, Array, DType, stored_epsilon
 
 
 class RangeError(ValueError):
@@ -72,7 +69,7 @@ def centred_squares(squares: Array, sums: Array, remainder: Array) -> Array:
 
 def check_range(squares: Array, varies: Array, rows: int, precision: DType, scaled: bool) -> None:
     """Refuse sums of squares that overflowed, or underflowed where it matters."""
-    low, high = _RANGE[precision]
+    low, high = SQUARES_RANGE[precision]
     largest = float(squares.max())
     # Unscaled, a column that is tiny beside the largest falls under the contract's floor.
     smallest = largest

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host, random_probes
+from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT64, Array, DType, Vector
+from ..backends.probes import random_probes
 
 PROBES = 8  # BLAS multiplies this many columns in the time of one
 PROBE_MARGIN = 4  # eight probes make a norm too small by this factor once in 8,000 times

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..backends.base import FLOAT64, Array
-from ..backends.stacks import Moments, Rows, Stacks
+from ..backends.stacks import Moments, Probed, Rows, Stacks
 from ..options import Options
 from .columns import Columns
 
@@ -42,10 +42,13 @@ class Survey(NamedTuple):
     counts: Array  # of the rows with a positive weight
     center: bool
     is_usable: Array  # if not, `fit` must take the matrix, or say what is wrong with it
+    probed: Probed | None
 
 
-def survey(stacks: Stacks, block: Array, weights: Array | None, options: Options) -> Survey:
-    """`block` is count × m × n, and `weights` count × m."""
+def survey(
+    stacks: Stacks, block: Array, weights: Array | None, options: Options, resolved: int
+) -> Survey:
+    """`block` is count × m × n, and `weights` count × m. `resolved` is as in `Stacks.gram`."""
     xp, (count, m, n) = stacks.xp, block.shape
     if weights is None:
         counts = xp.full(count, float(m))
@@ -57,7 +60,7 @@ def survey(stacks: Stacks, block: Array, weights: Array | None, options: Options
     freedom = rows.totals - options.ddof
 
     if m >= n:
-        moments, *pairs = stacks.spectra(block, rows, options.scale, graded=False)
+        moments, *pairs = stacks.spectra(block, rows, options.scale, False, resolved)
         remainder = moments.sums * (options.center / rows.totals)
         columns = Columns.of(
             moments.pivot, remainder, moments.scatter(rows), freedom, options.scale
@@ -74,7 +77,7 @@ def survey(stacks: Stacks, block: Array, weights: Array | None, options: Options
         if columns.scale is not None:
             values /= columns.scale.T[:, None]
         lines, plain = values.swapaxes(1, 2), Rows(False, rows.totals)
-        moments, *pairs = stacks.spectra(lines, plain, scaled=False, graded=False)
+        moments, *pairs = stacks.spectra(lines, plain, False, False, resolved)
         divisors = stacks.divisors(moments, plain, scaled=False)
         tall = Tall(lines, plain, None, 1 / divisors, divisors[0])
         is_usable, squares = found.in_range(), moments.squares
@@ -85,7 +88,8 @@ def survey(stacks: Stacks, block: Array, weights: Array | None, options: Options
     shares = tall.factors * tall.factors
     diagonals = moments.squares * shares, squares * shares
     weighing = rows.totals, counts, options.center
-    return Survey(tall, pairs[0], pairs[1], *diagonals, columns, *weighing, is_usable)
+    probed = moments.probed and moments.probed.times(tall.factors)
+    return Survey(tall, pairs[0], pairs[1], *diagonals, columns, *weighing, is_usable, probed)
 
 
 def _centred(

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host, random_probes
+from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT32, FLOAT64, Array, Vector
-from ..backends.stacks import TILE_ROWS
+from ..backends.probes import random_probes
+from ..backends.stacks import TILE_ROWS, Probed
 from ..contract import Tail
 from ..matrix.columns import Columns
 from ..matrix.gram import (
@@ -25,6 +26,7 @@ from ..matrix.gram import (
 
 # Probing a matrix that is in hand costs little, and with 32 a margin of 2 fails once in 200,000.
 _MANY_PROBES, _MANY_PROBES_MARGIN = 32, 2
+_STACK_MARGIN = 12  # with a stack's four probes, it fails once in 10,000 times
 _DEVIATIONS = 7  # Hoeffding's bound on passing so many is 5e-11
 _GRADED = 1e-4  # columns whose squares differ by more are in different units
 _VAGUE = 0.01  # a relative error that only the floor allows, and not far from making σ null
@@ -38,8 +40,12 @@ def exposure(directions: Array, squares: Vector) -> Vector:
 
 
 def _along(rows: Array, weights: Array) -> Vector:
-    """rows·weights, for each matrix of a stack."""
-    sums: Vector = (rows * weights).sum(axis=1)
+    """rows·weights, for each matrix of a stack. `weights` may have a further, first axis."""
+    if rows.strides[2] < rows.strides[1]:
+        sums: Vector = (rows * weights[..., None, :, :]).sum(axis=-2)
+    else:  # each matrix is in one piece, as BLAS needs
+        columns = weights.reshape(-1, *weights.shape[-2:]).T.copy()
+        sums = (rows.transpose(2, 0, 1) @ columns).T.reshape(*weights.shape[:-2], len(rows), -1)
     return sums
 
 
@@ -72,7 +78,7 @@ def gram_error(gram: Gram, eigenvalues: Vector, directions: Array) -> GramError:
     exposures, likely, sizes, *digits = sums.T
     likely = batch_error(likely, eigenvalues) + _rounded(gram.rounding, exposures, eigenvalues)
     if misses is not None:
-        likely += PROBE_MARGIN * np.linalg.norm(linear, axis=1) * np.sqrt(sizes)
+        likely += _measured(PROBE_MARGIN, linear.T, sizes)
     if digits:
         likely += digit_error(eigenvalues, sums.T[3:], len(squares))
     return GramError(likely, gram.shared * linear[:, 0] ** 2, exposures)
@@ -111,19 +117,43 @@ def digits_suit_any_fit(noise: Vector, scatter: Vector, floor: float) -> bool:
     return bool(digit_bound(floor, s, b, len(scatter), len(scatter)) <= floor**2 / 2)
 
 
-def stack_drift(length: int) -> float:
+def stack_drift(length: int, probed: Probed | None = None) -> Array:
     """The most that a stack's sums of so many terms can be off, relative to the terms' sizes."""
-    return EPS[FLOAT64] / 2 * (min(length, TILE_ROWS) + length // TILE_ROWS)
+    drift = EPS[FLOAT64] / 2 * (min(length, TILE_ROWS) + length // TILE_ROWS)
+    return drift if probed is None else drift + EPS[FLOAT32] / 2 * TILE_ROWS * probed.is_single
 
 
-def stack_gram_error(drift: float, squares: Array, eigenvalues: Array, directions: Array) -> Vector:
-    """`gram_error` with no probes: every entry is off by `drift`, the worst way."""
-    likely = _rounded(EPS[FLOAT64], exposure(directions, squares), eigenvalues)
-    return likely + drift * _along(abs(directions), np.sqrt(squares)) ** 2
+def stack_gram_error(
+    drift: float, squares: Array, values: Array, directions: Array, probed: Probed | None = None
+) -> Vector:
+    """`gram_error` for a stack. Unless it was probed, every entry is off by `drift`, the worst way.
+
+    The probes cannot see float32 round the values themselves, in shifting and in weighing them.
+    """
+    if probed is None:
+        errors = _rounded(EPS[FLOAT64], exposure(directions, squares), values)
+    else:
+        exposures, sizes = exposure(directions, np.stack([squares, probed.sizes**2]))
+        rounding = np.where(probed.is_single, EPS[FLOAT32], EPS[FLOAT64])
+        errors = _rounded(rounding, exposures, values)
+        errors += 2 * EPS[FLOAT32] * probed.is_single * values
+        errors += _measured(_STACK_MARGIN, _along(directions, probed.misses), sizes)
+        if probed.is_single.all():
+            return errors
+        drift = drift * ~probed.is_single
+    errors += drift * _along(abs(directions), np.sqrt(squares)) ** 2
+    return errors
 
 
-def _rounded(rounding: float, exposures: Vector, eigenvalues: Vector) -> Vector:
-    return rounding * (2 * exposures + eigenvalues / 2)
+def _measured(margin: float, misses: Vector, sizes: Vector) -> Vector:
+    """A bound on vᵀ·E·v, from each probe's zᵀ·E·v and the squared sizes of the columns along v."""
+    errors: Vector = margin * np.linalg.norm(misses, axis=0) * np.sqrt(sizes)
+    return errors
+
+
+def _rounded(rounding: Array, exposures: Vector, eigenvalues: Vector) -> Vector:
+    errors: Vector = rounding * (2 * exposures + eigenvalues / 2)
+    return errors
 
 
 def batch_error(noise: Vector, eigenvalues: Vector) -> Vector:

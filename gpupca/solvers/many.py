@@ -1,4 +1,4 @@
-"""The default solver's steps 2 and 3, for a block of small matrices at once.
+"""The default solver's steps, for a block of small matrices at once.
 
 The last axis of every array counts the matrices. Only those that miss the contract take step 3.
 """
@@ -50,13 +50,16 @@ class _Goal(NamedTuple):
 def solve_block(
     stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: bool, room: int
 ) -> Spectra:
-    """`room` is the bytes that step 3 may use. A matrix that it cannot settle is not `is_met`."""
+    """`room` is the bytes that step 3 may use. A matrix that it cannot settle is not `is_met`.
+
+    Nor is one whose float32 Gram misses. That needs a survey in float64, not a rotation.
+    """
     xp, tall, values, directions = stacks.xp, seen.tall, seen.eigenvalues, seen.directions
     count, length, order = tall.values.shape
     goal = _goal(stacks, seen, k, contract, is_wide)
     values = xp.maximum(values, 0.0)  # a negative eigenvalue is a lost σ
     errors = estimate.stack_gram_error(
-        estimate.stack_drift(length), seen.summed, values, directions
+        estimate.stack_drift(length), seen.summed, values, directions, seen.probed
     )
     errors += estimate.eigensolver_bound(values, order)
     sigma = xp.sqrt(values)
@@ -67,10 +70,14 @@ def solve_block(
     last = xp.where(goal.is_possible[:k], values[:k], values[0]).min(axis=0)
     extremes = values[0], last, least, squares.max(axis=0)
     is_met &= ~estimate.blurs_small_columns(*extremes, contract.relative)
+    may_rotate = seen.is_usable
+    if seen.probed:
+        is_met &= ~seen.probed.is_single | contract.resolves(sigma, errors).all(axis=0)
+        may_rotate = may_rotate & ~seen.probed.is_single
 
     rotations = xp.zeros(count, "int8")
     for turn in range(MOST_ROTATIONS):
-        unsettled = xp.flatnonzero(seen.is_usable & ~is_met)
+        unsettled = xp.flatnonzero(may_rotate & ~is_met)
         if not len(unsettled):
             break
         rotations[unsettled] = turn + 1
@@ -97,7 +104,8 @@ def _goal(stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: boo
         rank += rank == order - 1
     drift = xp.zeros(count)
     if seen.columns.scale is not None and not is_wide:
-        drift = estimate.stack_drift(length) * seen.summed.max(axis=0)
+        drift = estimate.stack_drift(length, seen.probed) / 2 * seen.summed.max(axis=0)
+        drift += EPS[FLOAT64] * 2
     return _Goal(contract, k, xp.arange(order)[:, None] < rank, drift)
 
 

@@ -107,10 +107,7 @@ class Spectrum(NamedTuple):
         return contract.is_met(sigma, self.errors) and contract.holds_tail(self.tail, sigma[0])
 
     def is_resolved(self, contract: Contract) -> bool:
-        """The contract's floor would let a tiny, real component pass for noise. This does not."""
-        sigma = self.singular_values[: len(self.errors)]
-        zero = sigma <= 1e-14 * sigma[0]  # from a constant column
-        return bool((zero | (self.errors <= 100 * contract.relative * sigma)).all())
+        return bool(contract.resolves(self.singular_values[: len(self.errors)], self.errors).all())
 
     def times(self, factor: float) -> Spectrum:
         """The spectrum of the matrix multiplied by `factor`."""

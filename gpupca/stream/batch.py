@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import column_norms, descending_eigh, host, random_probes, right_svd
+from ..backends.algebra import column_norms, descending_eigh, host, right_svd
 from ..backends.base import (
     DOUBLE,
     EPS,
@@ -19,6 +19,7 @@ from ..backends.base import (
     Vector,
     result_dtype,
 )
+from ..backends.probes import random_probes
 from ..contract import Contract
 from ..matrix.centred import CentredMatrix
 from ..matrix.gram import FLOAT32_SHARE, PROBES, UNDER_THE_FLOOR, Gram, norm_bounds

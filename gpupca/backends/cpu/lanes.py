@@ -1,7 +1,7 @@
-"""A few float64 values as one Numba value, which LLVM keeps in whatever registers the CPU has.
+"""A few floats as one Numba value, which LLVM keeps in whatever registers the CPU has.
 
 Numba vectorises only simple loops. A Gram's block of sums, Jacobi's rotations and a sparse product
-are not such. There are `WIDTH` lanes, unless they stem from `zeros`.
+are not such. There are `WIDTH` lanes of float64, unless they stem from `zeros` or `singles`.
 Its cache does not notice a change to this file: touch the files that import it.
 """
 
@@ -16,13 +16,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+_LINE_BYTES = 64
 _VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        super().__init__(f"Lanes{width}")
-        self.vector = ir.VectorType(ir.DoubleType(), width)
+    def __init__(self, width: int, number: Any = types.float64) -> None:
+        super().__init__(f"Lanes{width}x{number}")
+        self.number = number
+        element = ir.DoubleType() if number == types.float64 else ir.FloatType()
+        self.vector = ir.VectorType(element, width)
 
 
 _LANES = _Lanes(WIDTH)
@@ -44,9 +47,8 @@ def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *operands: Any) -> Any:
         vector = operands[0].type
         kind = ir.FunctionType(vector, [vector] * len(operands))
-        function = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.{name}.v{vector.count}f64"
-        )
+        suffix = f"v{vector.count}{vector.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
         return builder.call(function, operands)
 
     return emit
@@ -96,7 +98,7 @@ def splat(_: Any, value: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def splat_like(_: Any, value: Any, like: Any) -> Any:
-    return like(types.float64, like), _emit_splat
+    return like(like.number, like), _emit_splat
 
 
 def _emit_splat(_: Any, builder: Any, signature: Any, given: Any) -> Any:
@@ -110,10 +112,72 @@ def _emit_splat(_: Any, builder: Any, signature: Any, given: Any) -> Any:
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def zeros(_: Any, width: Any) -> Any:
     """So many lanes, which must be a constant."""
+    return _zeros(width, types.float64)
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def singles(_: Any, width: Any) -> Any:
+    """As `zeros`, in float32."""
+    return _zeros(width, types.float32)
+
+
+def _zeros(width: Any, number: Any) -> Any:
     if not isinstance(width, types.IntegerLiteral):
         return None
-    kind = _Lanes(width.literal_value)
+    kind = _Lanes(width.literal_value, number)
     return kind(width), lambda *_: ir.Constant(kind.vector, None)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_to(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Add lanes to an array of their own precision, or of a higher one."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        address, vector = _address(context, builder, signature, given, lanes.vector.count)
+        terms = builder.fpext(given[2], vector)
+        builder.store(builder.fadd(builder.load(address, align=1), terms), address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, lanes), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def pair_sums(_: Any, first: Any, second: Any) -> Any:
+    """The sums of neighbouring pairs: those of `first`, and then those of `second`."""
+    width = first.vector.count
+
+    def emit(_: Any, builder: Any, signature: Any, given: Any) -> Any:
+        picks = (list(range(odd, 2 * width, 2)) for odd in (0, 1))
+        masks = (ir.Constant(ir.VectorType(_INDEX, width), each) for each in picks)
+        return builder.fadd(*(builder.shuffle_vector(*given, mask) for mask in masks))
+
+    return first(first, second), emit
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def rolled(_: Any, lanes: Any, step: Any) -> Any:
+    """Lane i gets lane i + `step`, which must be a constant, wrapped around within each four."""
+    if not isinstance(step, types.IntegerLiteral):
+        return None
+    width = lanes.vector.count
+    picks = [at // 4 * 4 + (at + step.literal_value) % 4 for at in range(width)]
+    mask = ir.Constant(ir.VectorType(_INDEX, width), picks)
+    return lanes(lanes, step), lambda _, builder, __, given: builder.shuffle_vector(
+        given[0], given[0], mask
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_fours(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """array[index : index + 4], repeated to fill the lanes."""
+    width = like.vector.count
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        four = builder.load(_address(context, builder, signature, given, 4)[0], align=1)
+        mask = ir.Constant(ir.VectorType(_INDEX, width), [at % 4 for at in range(width)])
+        return builder.shuffle_vector(four, four, mask)
+
+    return like(array, types.intp, like), emit
 
 
 def _address(
@@ -138,6 +202,25 @@ def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
     return like(array, types.intp, like), _emit_load
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def load_within(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """As `load_like`, with zeros past the end of a flat array."""
+    width = like.vector.count
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        address, vector = _address(context, builder, signature, given, width)
+        left = builder.sub(context.make_array(array)(context, builder, given[0]).nitems, given[1])
+        spare = cgutils.alloca_once(builder, vector)
+        is_short = builder.icmp_signed("<", left, left.type(width))
+        with builder.if_then(is_short, likely=False):
+            builder.store(ir.Constant(vector, None), spare)
+            cgutils.raw_memcpy(builder, spare, address, left, array.dtype.bitwidth // 8)
+        values = builder.load(builder.select(is_short, spare, address), align=1)
+        return builder.fpext(values, like.vector)
+
+    return like(array, types.intp, like), emit
+
+
 def _emit_load(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     wanted = signature.return_type.vector
     address, vector = _address(context, builder, signature, given, wanted.count)
@@ -147,7 +230,7 @@ def _emit_load(context: Any, builder: Any, signature: Any, given: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The reverse of `load`, for float64."""
+    """The reverse of `load`, for an array of the lanes' own type."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         address = _address(context, builder, signature, given, lanes.vector.count)[0]
@@ -174,8 +257,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @njit  # type: ignore[untyped-decorator]
-def aligned(size: int) -> Any:
+def aligned(size: int, dtype: Any = np.float64) -> Any:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    memory = np.zeros(size + WIDTH)
-    skip = -np.intp(memory.ctypes.data) // 8 % WIDTH
+    memory = np.zeros(size + _LINE_BYTES, dtype)
+    skip = -np.intp(memory.ctypes.data) % _LINE_BYTES // memory.itemsize
     return memory[skip : skip + size]

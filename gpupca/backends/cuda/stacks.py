@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ..base import Array, spans
-from ..stacks import Moments, Rows, Stacks
+from ..stacks import Moments, Plan, Rows, Stacks
 from . import kernels, memory
 
 _MOST_ORDER = 512  # of the Jacobi kernel
@@ -20,23 +20,24 @@ _VECTORS, _LOWER, _DOUBLE = 1, 0, 1  # cusolverEigMode_t, cublasFillMode_t and c
 
 
 class CudaStacks(Stacks):
-    jacobi_order = 32
+    gram_bytes, jacobi_order = 48, 32
 
     def suits(self, count: int, rows: int, columns: int) -> bool:
         return min(rows, columns) <= _MOST_ORDER and rows * columns <= _VALUES_PER_FIT * count
 
-    def room(self, size: int) -> int:
-        return memory.usable_bytes(min(_ROOM_PER_BYTE * size, _AMPLE_ROOM))
+    def plan(self, size: int, each: int, order: int) -> Plan:
+        room = _room(size) // 2
+        return Plan(max(room // each, 1), 1, room)
 
-    def in_blocks(self, count: int, most: int, task: Callable[[slice], None], alone: bool) -> None:
-        for block in spans(0, count, most):
+    def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
+        for block in spans(0, count, plan.most):
             task(block)
 
     def reads_in_place(self, stack: Array) -> bool:
         return stack.dtype.name in kernels.FUSED_TYPES
 
     def spectra(
-        self, stack: Array, rows: Rows, scaled: bool, graded: bool
+        self, stack: Array, rows: Rows, scaled: bool, graded: bool, resolved: int = 0
     ) -> tuple[Moments, Array, Array]:
         count, m, n = stack.shape
         if n > kernels.STACK_WIDTHS[-1]:
@@ -48,15 +49,18 @@ class CudaStacks(Stacks):
         blocks = -(-count * team // 128)
         return self._read("stack_spectra", width, blocks, 128, stack, rows, *rest), values, vectors
 
-    def gram(self, stack: Array, rows: Rows) -> tuple[Moments, Array]:
+    def gram(self, stack: Array, rows: Rows, resolved: int) -> tuple[Moments, Array]:
         count, _, n = stack.shape
         side = next((side for side in kernels.STACK_SIDES if n <= side), kernels.STACK_SIDES[-1])
         across, grams = -(-n // side), cupy.empty((count, n, n))
         blocks = count * across * (across + 1) // 2
-        return self._read("stack_gram", side, blocks, 256, stack, rows, grams), grams.T
+        moments, grams = self._read("stack_gram", side, blocks, 256, stack, rows, grams), grams.T
+        if rows.center:
+            grams -= moments.sums[:, None] * (moments.sums / rows.totals)
+        return moments, grams
 
     def jacobi(self, grams: Array) -> tuple[Array, Array]:
-        matrices = cupy.ascontiguousarray(grams.T)
+        matrices = cupy.ascontiguousarray(self.finite(grams).T)
         count, n, _ = matrices.shape
         values, work, vectors = cupy.empty((count, n)), *map(cupy.empty, [matrices.shape] * 2)
         threads = min(-(-n * n // 128) * 32, 1024)
@@ -64,11 +68,13 @@ class CudaStacks(Stacks):
         kernels.launch(kernels.instance("stacks.cu", "stack_jacobi"), (count,), threads, *arguments)
         return values.T, vectors.transpose(1, 2, 0)
 
-    def eigh(self, grams: Array) -> tuple[Array, Array]:
+    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
         """cuSOLVER's XsyevBatched. CuPy's `eigh` calls syevjBatched, which is slow above 32."""
         from nvmath.bindings import cusolverDn as solver
 
-        matrices = cupy.ascontiguousarray(grams.T)  # their eigenvectors replace them, as rows
+        matrices = cupy.ascontiguousarray(
+            self.finite(grams).T
+        )  # their eigenvectors replace them, as rows
         count, n, _ = matrices.shape
         values, status = cupy.empty((count, n)), cupy.empty(count, np.int32)
         handle, options = cupy.cuda.device.get_cusolver_handle(), solver.create_params()
@@ -82,7 +88,7 @@ class CudaStacks(Stacks):
 
         try:
             solver.set_stream(handle, cupy.cuda.get_current_stream().ptr)
-            most, free = min(count, _MOST_BATCH, 2**30 // n**2), self.room(matrices.nbytes)
+            most, free = min(count, _MOST_BATCH, 2**30 // n**2), _room(matrices.nbytes)
             while most > 1 and workspace(slice(0, most))[0] > free // 2:
                 most //= 2
             for span in spans(0, count, most):
@@ -119,3 +125,7 @@ class CudaStacks(Stacks):
         name = kernels.instance("stacks.cu", kernel, x.dtype.name, size)
         kernels.launch(name, (blocks,), threads, *stack, *weighing, moments, *rest)
         return Moments(*moments)
+
+
+def _room(size: int) -> int:
+    return memory.usable_bytes(min(_ROOM_PER_BYTE * size, _AMPLE_ROOM))

@@ -21,9 +21,7 @@ from .record import Records
 
 # As `model.TRACERS`. The second function takes a map in operators alone, the models and X.
 STACK_TRACERS: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = []
-_MAPPING_BYTES = (
-    96  # for each value: three float64 copies, in a quarter of the room, to stay cached
-)
+_MAPPING_BYTES = 48  # for each value: three float64 copies, and as much again to stay cached
 
 
 class Models:
@@ -181,9 +179,10 @@ class Models:
                 each = (
                     _MAPPING_BYTES * n * (rows + (n if self.whiten == "zca" else self.n_components))
                 )
-                most = max(stacks.room(size) // each, 1)
-                # Only this thread knows the stream of a GPU that the models may be on.
-                stacks.in_blocks(given.count, most, task, alone=self._home is not backend)
+                plan = stacks.plan(size, each, 0)
+                if self._home is not backend:  # only this thread knows the stream that they are on
+                    plan = plan._replace(workers=1)
+                stacks.in_blocks(given.count, plan, task)
             return wrap(out.reshape(*self.shape, rows, width), library)
 
     def _check(self, shape: tuple[int, ...], inverse: bool) -> int:

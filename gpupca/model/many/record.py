@@ -18,6 +18,7 @@ STACKED = {
     **dict.fromkeys(("dropped", "freedom", "dimensions"), ""),
 }
 Route = tuple[str, str, int]  # a record's solver, precision and passes
+_STEPS = MOST_ROTATIONS + 1  # the routes that start from one Gram in float64
 
 
 class Records(NamedTuple):
@@ -48,9 +49,11 @@ class Records(NamedTuple):
         fields |= {"feature_names": None, "solver": "", "precision": "float64", "passes": 0}
         name = "gram" if m >= n else "row_gram"
         routes = [
-            (name + ("_rotated" if turns else ""), "float64", 1 + turns)
-            for turns in range(MOST_ROTATIONS + 1)
+            (name + ("_rotated" if turns else ""), "float64", 1 + wasted + turns)
+            for wasted in (0, 1)
+            for turns in range(_STEPS)
         ]
+        routes.append((name, "float32", 1))
         return cls(Record(**fields, device=backend.name), xp.empty(count, "int16"), routes)
 
     def changed(self, change: Callable[[Array], Array]) -> Self:
@@ -80,8 +83,13 @@ class Records(NamedTuple):
             self.routes.append(route)
         self.route[position] = self.routes.index(route)
 
-    def finish(self, span: slice, found: Spectra, seen: Survey, stored: DType, ddof: float) -> None:
-        """Fix the signs and find the null components of a block, as `record.finish` does."""
+    def finish(
+        self, which: Any, found: Spectra, seen: Survey, stored: DType, ddof: float, wasted: bool
+    ) -> None:
+        """Fix the signs and find the null components of a block, as `record.finish` does.
+
+        `wasted` says that a pass in float32 came first.
+        """
         xp, columns, sigma = self.record.backend.xp, seen.columns, found.singular_values
         dtype = result_dtype(stored)
         components = signed(found.directions, dtype)
@@ -103,5 +111,8 @@ class Records(NamedTuple):
             "dimensions": xp.minimum(xp.maximum(seen.totals, seen.counts), len(columns.pivot)),
         }
         for name, values in fields.items():
-            getattr(self.record, name)[..., span] = values
-        self.route[span] = found.rotations
+            getattr(self.record, name)[..., which] = values
+        route = found.rotations + _STEPS if wasted else found.rotations
+        if seen.probed:
+            route = xp.where(seen.probed.is_single, 2 * _STEPS, route)
+        self.route[which] = route

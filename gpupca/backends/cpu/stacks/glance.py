@@ -1,0 +1,106 @@
+"""Whether float32 suits a matrix of a stack, from a few of its rows.
+
+A wrong guess about the eigenvalues costs time, never accuracy.
+"""
+
+import numpy as np
+
+from ...base import FLOAT32, SQUARES_RANGE, Array
+from ...stacks import TILE_ROWS
+from ..compiling import compiled
+from ..lanes import WIDTH, add_to, load, load_within, multiply_add, prefetch, splat, store
+
+_LEAST, _MOST = SQUARES_RANGE[FLOAT32]
+_PLACES = np.arange(1, 33) * 0.6180339887 % 1  # golden steps fall in with no period of the rows
+_SAMPLED_ROWS = 6  # for each column
+# The least eigenvalue of a correlation matrix whose estimate meets the contract is about the first
+# of these, plus the second times √(n/m). They were measured on 16 to 250 Gaussian columns.
+_FIXED_ERROR, _PROBED_ERROR = 0.03, 0.55
+
+
+@compiled
+def glance(
+    x: Array,
+    first: int,
+    m: int,
+    n: int,
+    center: bool,
+    roots: Array,
+    base: int,
+    pivot: Array,
+    spread: Array,
+) -> bool:
+    """Guess each column's mean and deviation. False if float32 could lose a column or a weight."""
+    for row in range(first, first + m if len(roots) else 0):
+        if 0 < roots[row] < _LEAST:
+            return False
+    zero, sums, total = splat(0.0), np.zeros(len(spread)), 0.0
+    spread[:] = 0.0
+    for j in range(n if center else 0):
+        pivot[j] = x[base * n + j]
+    for place in _PLACES:
+        for j in range(0, n, 2 * WIDTH):
+            prefetch(x, (first + int(place * m)) * n + j)
+    for place in _PLACES:
+        row = first + int(place * m)
+        weight = roots[row] ** 2 if len(roots) else 1.0
+        total += weight
+        for j in range(0, n, WIDTH):
+            value = load_within(x, row * n + j, zero) - load(pivot, j)
+            add_to(sums, j, value * splat(weight))
+            add_to(spread, j, value * value * splat(weight))
+    for j in range(n):
+        mean = sums[j] / total if center else 0.0
+        variance = spread[j] / total - mean * mean
+        if not _LEAST < variance < _MOST:
+            return False
+        pivot[j], spread[j] = pivot[j] + mean, np.sqrt(variance)
+    return True
+
+
+@compiled
+def tile_order(m: int, n: int) -> tuple[Array, int]:
+    """Each tile's first row, and then m. It starts with a sample of so many from all through."""
+    tiles, step = -(-m // TILE_ROWS), max(m // (_SAMPLED_ROWS * n), 1)
+    tops, sampled = np.full(tiles + 1, m), -(-tiles // step)
+    for tile in range(tiles):
+        place = sampled + tile - tile // step - 1 if tile % step else tile // step
+        tops[place] = tile * TILE_ROWS
+    return tops, sampled
+
+
+@compiled
+def has_eigenvalues(
+    gram: Array, side: int, rows: int, m: int, n: int, count: int, factor: Array
+) -> bool:
+    """Whether the sample's correlation matrix has so many that float32 can resolve.
+
+    They are as many as the positive pivots of L·D·Lᵀ, once the diagonal is lowered.
+    """
+    least = _FIXED_ERROR + _PROBED_ERROR * np.sqrt(n / m)
+    # A sample's eigenvalues spread out, which puts the last one low.
+    kept = 1 - least * (1 - count / rows)
+    found = 0
+    for i in range(n):
+        for at in range(i * side, i * side + i + 1, WIDTH):
+            store(factor, at, load(gram, at))
+        factor[i * side + i] *= kept
+    for k in range(n - 1, -1, -1):
+        lead = factor[k * side + k]
+        found += lead > 0
+        if found == count or found + k < count:
+            break
+        for j in range(0, k, WIDTH):
+            row = load(factor, k * side + j) * splat(-1 / lead)
+            for i in range(j, k):
+                share, at = splat(factor[np.uintp(k * side + i)]), i * side + j
+                store(factor, at, multiply_add(share, row, load(factor, at)))
+    return found == count
+
+
+@compiled
+def is_in_range(gram: Array, side: int, m: int, n: int) -> bool:
+    for j in range(n):  # noqa: SIM110
+        if not _LEAST < gram[j * side + j] / m < _MOST:
+            return False
+    return True

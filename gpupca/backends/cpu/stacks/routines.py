@@ -1,0 +1,108 @@
+"""Stacks of small matrices on the CPU: a block of them at a time on each core."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from ...base import FLOAT32, FLOAT64, Array, result_dtype
+from ...probes import random_probes
+from ...stacks import STACK_PROBES, Moments, Plan, Probed, Rows, Stacks
+from ..threads import blas_threads, core_count, in_parallel
+
+# Beyond either, a fit's fixed costs no longer show, and it needs no copy of the matrix.
+_MOST_ORDER, _MOST_VALUES = 256, 2**21
+_GROUP = 8  # the matrices that the eigensolvers take at once
+_LONELY_ORDER = 128  # above it, LAPACK is done with a few matrices before we are with a group
+_LEAST_ROOM, _MOST_ROOM = 2**23, 2**24  # less is mostly Python's time, and more leaves the cache
+_INPUT_PER_ROOM = 5  # which keeps all workers' memory under a quarter of the input's
+_LITTLE_MEMORY = 2**26  # they may have this much between them, whatever the input
+_FEW = 16  # fewer small matrices are not worth a thread
+# Measured on AVX2: where float32 with probes overtakes float64, as columns and rows for each,
+# where twisted factors overtake rotations, and where NumPy prefers each matrix in one piece.
+_PROBED_ORDER, _PROBED_ROWS, _TWISTED_ORDER, _WHOLE_ORDER = 28, 16, 8, 32
+_ROUGH_GAP = 3e-7  # twisted vectors this far apart are orthogonal to 1e-8
+
+
+class CpuStacks(Stacks):
+    gram_bytes = 20
+
+    def suits(self, count: int, rows: int, columns: int) -> bool:
+        most = _MOST_ORDER if count >= _GROUP else _LONELY_ORDER
+        return min(rows, columns) <= most and rows * columns <= _MOST_VALUES
+
+    def plan(self, size: int, each: int, order: int) -> Plan:
+        cores, share = core_count(), size // _INPUT_PER_ROOM
+        room = min(max(share // cores, _LEAST_ROOM), _MOST_ROOM) // 2
+        most = max(room // each, 1)
+        if order >= _WHOLE_ORDER:  # a group takes as long however few it holds
+            most = max(most, min(_LITTLE_MEMORY // 4 // each, _GROUP))
+        eigensolver = 3 * 8 * _GROUP * order**2
+        workers = max(share, _LITTLE_MEMORY) // (most * each + max(room, eigensolver))
+        return Plan(most, min(max(workers, 1), cores), room)
+
+    def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
+        workers = min(plan.workers, -(-count // min(plan.most, _FEW)))
+        group = _GROUP if min(plan.most, count // workers) >= _GROUP else 1
+        groups = -(-count // group)
+        turns = min(-(-groups // (plan.most // group * workers)) * workers, groups)
+        edges = [min(groups * turn // turns * group, count) for turn in range(turns + 1)]
+        blocks = iter([slice(*ends) for ends in pairwise(edges)])  # whoever is free takes the next
+
+        def work(_: object, checkpoint: Callable[[], None]) -> None:
+            with self.backend.active():  # NumPy's error state is per thread
+                for block in blocks:
+                    checkpoint()
+                    task(block)
+
+        if workers == 1:
+            with blas_threads().single():
+                work(None, lambda: None)
+        else:
+            in_parallel(work, range(workers))
+
+    def reads_in_place(self, stack: Array) -> bool:
+        return bool(stack.flags.c_contiguous and stack.dtype in (FLOAT32, FLOAT64))
+
+    def gram(self, stack: Array, rows: Rows, resolved: int) -> tuple[Moments, Array]:
+        count, m, n = stack.shape
+        flat = np.require(stack, result_dtype(stack.dtype), ["C", "A"]).reshape(-1)
+        flat.flags.writeable = False  # or Numba would compile once for each
+        roots = np.empty(0) if rows.roots is None else rows.roots.reshape(-1)
+        heaviest = np.empty(0, np.int64) if rows.heaviest is None else rows.heaviest
+        moments, grams = np.empty((4, n, count)), np.zeros((count, n, n))
+        is_done, probed = np.zeros(count, bool), None
+        given = flat, m, rows.center, rows.totals, roots, heaviest, moments, grams, is_done
+        if resolved and flat.dtype == FLOAT32 and n >= _PROBED_ORDER and m >= _PROBED_ROWS * n:
+            from .probed_grams import form_probed_grams
+
+            probed = Probed(is_done, np.zeros((STACK_PROBES, n, count)), np.zeros((n, count)))
+            form_probed_grams(*given, resolved, random_probes(n, STACK_PROBES), *probed[1:])
+        if not is_done.all():
+            from .grams import form_grams
+
+            form_grams(*given)
+        return Moments(*moments)._replace(probed=probed if is_done.any() else None), grams.T
+
+    def jacobi(self, grams: Array) -> tuple[Array, Array]:
+        from .jacobi import by_jacobi
+
+        return _eigenpairs(by_jacobi, grams)
+
+    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
+        from .eigen import by_tridiagonal
+
+        gap = _ROUGH_GAP if is_rough and len(grams) >= _TWISTED_ORDER else 1.0
+        return _eigenpairs(by_tridiagonal, grams, gap)
+
+    def orthonormal(self, vectors: Array) -> Array:
+        return np.linalg.qr(vectors.mT)[0].mT
+
+
+def _eigenpairs(routine: Callable[..., None], grams: Array, *rest: float) -> tuple[Array, Array]:
+    n, _, count = grams.shape
+    values, vectors = np.empty((n, count)), np.empty((n, n, count))
+    if n >= _WHOLE_ORDER or n > count:  # NumPy is slow along a short axis in memory
+        vectors = vectors.reshape(count, n, n).transpose(1, 2, 0)
+    routine(grams.T, values, vectors, *rest)
+    return values, vectors
