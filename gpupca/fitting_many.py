@@ -5,7 +5,7 @@ from typing import Any
 
 from .backends import backend_named, stacks_on
 from .backends.base import FLOAT32, Array, result_dtype, spans
-from .backends.stacks import Probed, Stacks
+from .backends.stacks import Plan, Probed, Stacks
 from .fitting import fit_spectrum
 from .matrix.stack import survey
 from .matrix.weights import Weights, check_freedom
@@ -87,24 +87,15 @@ def _fit_together(
 ) -> list[int]:
     """Fill `records`. It returns the positions that are left to `fit`: as a rule there are none."""
     backend, stored, (m, n) = stacks.backend, matrices.values.dtype, matrices.shape
-    xp, k, order = stacks.xp, int(request.n_components), min(m, n)
-    each = stacks.gram_bytes * order**2 + _COLUMN_BYTES * n + (_WEIGHT_BYTES * m if weights else 0)
-    view = matrices.view(backend)
-    if m < n:
-        each += ROTATION_BYTES * m * n
-    elif view is None or not stacks.reads_in_place(view):
-        each += (stored.itemsize + result_dtype(stored).itemsize) * m * n  # gathered, and cast
-    plan = stacks.plan(matrices.values.nbytes, each, order)
-    if any(part.home is not backend for part in (matrices, weights or matrices)):
-        plan = plan._replace(workers=1)  # only this thread knows the stream that they are on
+    xp, k, plan = stacks.xp, int(request.n_components), _plan(stacks, matrices, weights)
     # The tail needs one more eigenvalue than is kept.
-    resolved = min(k + 1, order) if request.is_within_reach(FLOAT32) else 0
+    resolved = min(k + 1, m, n) if request.is_within_reach(FLOAT32) else 0
     left: list[int] = []
 
     def fit_block(which: Any, block: Array, own: Array, again: bool) -> tuple[Array, Probed | None]:
         """Which matrices miss the contract."""
         seen = survey(stacks, block, own, options, 0 if again else resolved)
-        found = solve_block(stacks, seen, k, request.contract, m < n, plan.room)
+        found = solve_block(stacks, seen, k, request.contract, m < n, plan.most_further)
         records.finish(which, found, seen, stored, options.ddof, again)
         return ~found.is_met, seen.probed
 
@@ -114,7 +105,7 @@ def _fit_together(
         misses, probed = fit_block(span, block, own, again=False)
         if probed:
             singles = xp.flatnonzero(misses & probed.is_single)
-            for part in spans(0, len(singles), max(plan.room // (each + block[0].nbytes), 1)):
+            for part in spans(0, len(singles), plan.most_further):
                 some = singles[part]
                 given = block[some], None if own is None else own[some]
                 misses[some], _ = fit_block(span.start + some, *given, again=True)
@@ -122,3 +113,19 @@ def _fit_together(
 
     stacks.in_blocks(matrices.count, plan, task)
     return sorted(left)
+
+
+def _plan(stacks: Stacks, matrices: Blocks, weights: Blocks | None) -> Plan:
+    """From the memory that each matrix needs."""
+    backend, stored, (m, n) = stacks.backend, matrices.values.dtype, matrices.shape
+    order, view = min(m, n), matrices.view(backend)
+    solving, rotating = stacks.gram_bytes * order**2, ROTATION_BYTES * m * n
+    each = solving + _COLUMN_BYTES * n + (_WEIGHT_BYTES * m if weights else 0)
+    if m < n:
+        each += rotating
+    elif view is None or not stacks.reads_in_place(view):
+        each += (stored.itemsize * (view is None) + result_dtype(stored).itemsize) * m * n
+    plan = stacks.plan(matrices.values.nbytes, each, solving + rotating, order)
+    if any(part.home is not backend for part in (matrices, weights or matrices)):
+        return plan._replace(workers=1)  # only this thread knows the stream that they are on
+    return plan

@@ -272,7 +272,9 @@ def test_jax_traces_the_maps_and_keeps_a_large_mean():
 
 @pytest.mark.parametrize("shape", [(60_000, 16, 3), (3000, 8, 120)])
 def test_extra_memory_is_under_a_quarter_of_the_input(shape, monkeypatch):
-    monkeypatch.setattr("gpupca.backends.cpu.stacks.routines._LEAST_ROOM", 0)  # so this counts as large
+    monkeypatch.setattr(
+        "gpupca.backends.cpu.stacks.routines._LEAST_ROOM", 0
+    )  # so this counts as large
     X = np.random.default_rng(0).standard_normal(shape)
     X[:, :, 0] = X[:, :, 1]
     gpupca.fit_many(X[:2], 3)

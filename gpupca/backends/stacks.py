@@ -12,7 +12,8 @@ from .base import Array, Backend
 
 TILE_ROWS = 64  # each sum is taken this many rows at a time, which bounds its drift
 MOST_SWEEPS = 60  # Jacobi's method takes about ten. If it has not converged, its values are NaN
-STACK_PROBES = 4  # each costs a sixteenth of a Gram of 64 columns
+ROUGHNESS = 3e-8  # how far from orthogonal vectors may be, if they are to be stored in float32
+FEW_PROBES = 4  # a float32 Gram of a stack has these, or twice as many
 _RANGE = 1e-280, 1e280  # sums of squares between these leave room to work
 
 
@@ -59,8 +60,8 @@ class Plan(NamedTuple):
     """How a stack is worked through."""
 
     most: int  # matrices in a block
+    most_further: int  # of a block's matrices that take a further step at once
     workers: int
-    room: int  # the bytes that each may use besides, for matrices that need a further step
 
 
 class Stacks(ABC):
@@ -77,8 +78,11 @@ class Stacks(ABC):
         """False if the matrices are so large that each alone keeps the device busy."""
 
     @abstractmethod
-    def plan(self, size: int, each: int, order: int) -> Plan:
-        """For an input of `size` bytes, whose matrices need `each`, and eigenpairs of `order`."""
+    def plan(self, size: int, each: int, further: int = 1, order: int = 0) -> Plan:
+        """For an input of `size` bytes, and eigenpairs of `order`.
+
+        A matrix needs `each` bytes, and `further` more if it takes a further step.
+        """
 
     @abstractmethod
     def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
@@ -96,28 +100,34 @@ class Stacks(ABC):
         """
 
     @abstractmethod
-    def jacobi(self, grams: Array) -> tuple[Array, Array]:
-        """As `eigh`, and as accurate among small columns as among large ones."""
+    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
+        """As `eigh`, and as accurate among small columns as among large ones.
+
+        It may leave entries of up to each matrix's `slack` off the diagonal.
+        """
 
     @abstractmethod
     def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
         """Descending eigenvalues, and eigenvectors as rows. It may overwrite `grams`.
 
-        If `is_rough`, the vectors need only be orthonormal to float32's precision. A matrix that is
+        If `is_rough`, the vectors need only be orthonormal to `ROUGHNESS`. A matrix that is
         not finite harms no other.
         """
 
     @abstractmethod
-    def orthonormal(self, vectors: Array) -> Array:
-        """Householder's Q for the rows of each count × k × n matrix, which it may overwrite."""
+    def orthonormal(self, vectors: Array, is_rough: bool) -> Array:
+        """The Q of a QR, for the rows of each count × k × n matrix, which it may overwrite.
+
+        They are the images of a Gram's eigenvectors, and `is_rough` is as in `eigh`.
+        """
 
     def spectra(
-        self, stack: Array, rows: Rows, scaled: bool, graded: bool, resolved: int = 0
+        self, stack: Array, rows: Rows, scaled: bool, resolved: int = 0, slack: Array | None = None
     ) -> tuple[Moments, Array, Array]:
         """The moments, and the eigenpairs of the centred Gram of the columns over `divisors`.
 
-        `graded` asks for Jacobi's method. A matrix that is not `in_range` gives no useful pairs.
         `resolved` is zero, or says that float32 results are wanted, for so many eigenvalues.
+        `slack` asks for Jacobi's method. A matrix that is not `in_range` gives no useful pairs.
         """
         moments, grams = self.gram(stack, rows, resolved)
         factors = 1 / self.divisors(moments, rows, scaled)
@@ -126,8 +136,9 @@ class Stacks(ABC):
             grams *= factors[:, None]
         else:
             grams *= factors * factors
-        if graded or len(grams) <= self.jacobi_order:
-            return moments, *self.jacobi(grams)
+            slack = slack if slack is None else slack * factors[0] ** 2
+        if slack is not None or len(grams) <= self.jacobi_order:
+            return moments, *self.jacobi(grams, slack)
         return moments, *self.eigh(grams, is_rough=resolved > 0)
 
     def finite(self, grams: Array) -> Array:

@@ -43,6 +43,7 @@ class Survey(NamedTuple):
     center: bool
     is_usable: Array  # if not, `fit` must take the matrix, or say what is wrong with it
     probed: Probed | None
+    is_rough: bool  # as in `Stacks.eigh`
 
 
 def survey(
@@ -60,7 +61,7 @@ def survey(
     freedom = rows.totals - options.ddof
 
     if m >= n:
-        moments, *pairs = stacks.spectra(block, rows, options.scale, False, resolved)
+        moments, *pairs = stacks.spectra(block, rows, options.scale, resolved)
         remainder = moments.sums * (options.center / rows.totals)
         columns = Columns.of(
             moments.pivot, remainder, moments.scatter(rows), freedom, options.scale
@@ -77,7 +78,7 @@ def survey(
         if columns.scale is not None:
             values /= columns.scale.T[:, None]
         lines, plain = values.swapaxes(1, 2), Rows(False, rows.totals)
-        moments, *pairs = stacks.spectra(lines, plain, False, False, resolved)
+        moments, *pairs = stacks.spectra(lines, plain, False, resolved)
         divisors = stacks.divisors(moments, plain, scaled=False)
         tall = Tall(lines, plain, None, 1 / divisors, divisors[0])
         is_usable, squares = found.in_range(), moments.squares
@@ -89,7 +90,9 @@ def survey(
     diagonals = moments.squares * shares, squares * shares
     weighing = rows.totals, counts, options.center
     probed = moments.probed and moments.probed.times(tall.factors)
-    return Survey(tall, pairs[0], pairs[1], *diagonals, columns, *weighing, is_usable, probed)
+    return Survey(
+        tall, pairs[0], pairs[1], *diagonals, columns, *weighing, is_usable, probed, resolved > 0
+    )
 
 
 def _centred(

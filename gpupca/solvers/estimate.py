@@ -18,6 +18,7 @@ from ..matrix.columns import Columns
 from ..matrix.gram import (
     FLOAT32_SHARE,
     PROBE_MARGIN,
+    PROBES,
     UNDER_THE_FLOOR,
     Gram,
     root_misses,
@@ -26,7 +27,7 @@ from ..matrix.gram import (
 
 # Probing a matrix that is in hand costs little, and with 32 a margin of 2 fails once in 200,000.
 _MANY_PROBES, _MANY_PROBES_MARGIN = 32, 2
-_STACK_MARGIN = 12  # with a stack's four probes, it fails once in 10,000 times
+_FEW_PROBES_MARGIN = 12  # with four, it fails once in 10,000 times
 _DEVIATIONS = 7  # Hoeffding's bound on passing so many is 5e-11
 _GRADED = 1e-4  # columns whose squares differ by more are in different units
 _VAGUE = 0.01  # a relative error that only the floor allows, and not far from making σ null
@@ -137,7 +138,8 @@ def stack_gram_error(
         rounding = np.where(probed.is_single, EPS[FLOAT32], EPS[FLOAT64])
         errors = _rounded(rounding, exposures, values)
         errors += 2 * EPS[FLOAT32] * probed.is_single * values
-        errors += _measured(_STACK_MARGIN, _along(directions, probed.misses), sizes)
+        margin = _FEW_PROBES_MARGIN if len(probed.misses) < PROBES else PROBE_MARGIN
+        errors += _measured(margin, _along(directions, probed.misses), sizes)
         if probed.is_single.all():
             return errors
         drift = drift * ~probed.is_single
@@ -178,7 +180,12 @@ def blurs_small_columns(first: Array, last: Array, least: Array, most: Array, to
 
     The arguments are the first and last kept σ², and the extremes of the columns' nonzero squares.
     """
-    return (8 * EPS[FLOAT64] * first > tol * last) & (least < _GRADED * most)
+    return (8 * EPS[FLOAT64] * first > tol * last) & is_graded(least, most)
+
+
+def is_graded(least: Array, most: Array) -> Array:
+    """Whether columns whose nonzero squares reach these extremes are in different units."""
+    return least < _GRADED * most
 
 
 def leaves_small_columns_unresolved(

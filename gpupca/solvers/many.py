@@ -6,12 +6,13 @@ The last axis of every array counts the matrices. Only those that miss the contr
 from typing import NamedTuple
 
 from ..backends.base import EPS, FLOAT64, Array, spans
-from ..backends.stacks import Stacks
+from ..backends.stacks import ROUGHNESS, Stacks
 from ..contract import Contract
 from ..matrix.stack import Survey
 from . import estimate
 
 MOST_ROTATIONS = 3
+_BLUR = 1 / 16  # so that a zero σ is left within a quarter of the contract's floor
 ROTATION_BYTES = 24  # for each value: a copy of it, one in float64, and one rotated
 
 
@@ -48,9 +49,9 @@ class _Goal(NamedTuple):
 
 
 def solve_block(
-    stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: bool, room: int
+    stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: bool, at_once: int
 ) -> Spectra:
-    """`room` is the bytes that step 3 may use. A matrix that it cannot settle is not `is_met`.
+    """Step 3 takes `at_once` matrices. A matrix that it cannot settle is not `is_met`.
 
     Nor is one whose float32 Gram misses. That needs a survey in float64, not a rotation.
     """
@@ -75,15 +76,18 @@ def solve_block(
         is_met &= ~seen.probed.is_single | contract.resolves(sigma, errors).all(axis=0)
         may_rotate = may_rotate & ~seen.probed.is_single
 
+    blur = _BLUR * contract.floor**2 * values[0] * ~estimate.is_graded(*extremes[2:])
     rotations = xp.zeros(count, "int8")
     for turn in range(MOST_ROTATIONS):
         unsettled = xp.flatnonzero(may_rotate & ~is_met)
         if not len(unsettled):
             break
         rotations[unsettled] = turn + 1
-        for span in spans(0, len(unsettled), max(room // (ROTATION_BYTES * length * order), 1)):
+        for span in spans(0, len(unsettled), at_once):
             which = unsettled[span]
-            *better, directions[..., which] = _rotate(stacks, seen, which, directions[..., which])
+            *better, directions[..., which] = _rotate(
+                stacks, seen, which, directions[..., which], blur[which]
+            )
             for whole, part in zip(found, goal.assess(better[0], better[1], which), strict=True):
                 whole[..., which] = part
 
@@ -91,7 +95,7 @@ def solve_block(
     if is_wide:  # QR, not division by σ, since centring leaves a zero σ
         images = kept.transpose(2, 0, 1).copy() @ tall.values.swapaxes(1, 2)
         images *= tall.factors.T[..., None]
-        kept = stacks.orthonormal(images).transpose(1, 2, 0)
+        kept = stacks.orthonormal(images, seen.is_rough).transpose(1, 2, 0)
     unit = tall.unit
     is_met &= seen.is_usable
     return Spectra(sigma * unit, kept, errors * unit, dropped * unit, rotations, is_met)
@@ -109,17 +113,22 @@ def _goal(stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: boo
     return _Goal(contract, k, xp.arange(order)[:, None] < rank, drift)
 
 
-def _rotate(stacks: Stacks, seen: Survey, which: Array, directions: Array) -> tuple[Array, ...]:
-    """Step 3: every σ, error and direction, from the Gram along the directions found so far."""
+def _rotate(
+    stacks: Stacks, seen: Survey, which: Array, directions: Array, blur: Array
+) -> tuple[Array, ...]:
+    """Step 3: every σ, error and direction, from the Gram along the directions found so far.
+
+    Jacobi's method stops once what it leaves can move no σ² by more than `blur`.
+    """
     xp, (_, length, order) = stacks.xp, seen.tall.values.shape
     rotated, rows = seen.tall.rotated(which, directions)
-    moments, values, turned = stacks.spectra(rotated, rows, scaled=False, graded=True)
+    moments, values, turned = stacks.spectra(rotated, rows, scaled=False, slack=blur / order)
     size = stacks.divisors(moments, rows, scaled=False)[0]
     values = xp.maximum(values, 0.0) * size * size
     sigma = xp.sqrt(values)
     drift = estimate.stack_drift(length) + estimate.eigensolver_drift(order)
-    errors = estimate.stack_gram_error(drift, moments.squares, values, turned)
+    errors = estimate.stack_gram_error(drift, moments.squares, values, turned) + blur
     directions = (directions.T.copy() @ turned.T.copy()).T
     errors = estimate.root_error(sigma, errors) + estimate.svd_error(sigma, order)
     errors += estimate.rotation_error(directions, seen.squares[:, which], EPS[FLOAT64])
-    return sigma, errors, directions
+    return sigma, errors + ROUGHNESS * seen.is_rough * sigma, directions

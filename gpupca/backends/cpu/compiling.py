@@ -13,5 +13,10 @@ def compiled(function: Any, **options: Any) -> Any:
         return njit(function, nogil=True, error_model="numpy", **options)
 
 
+def reassociated(function: Any) -> Any:
+    """Its sums may be taken in any order, so that LLVM vectorises them."""
+    return compiled(function, fastmath={"reassoc", "contract"})
+
+
 def inlined(function: Any) -> Any:
     return njit(function, error_model="numpy", inline="always")

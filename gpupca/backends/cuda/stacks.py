@@ -25,9 +25,9 @@ class CudaStacks(Stacks):
     def suits(self, count: int, rows: int, columns: int) -> bool:
         return min(rows, columns) <= _MOST_ORDER and rows * columns <= _VALUES_PER_FIT * count
 
-    def plan(self, size: int, each: int, order: int) -> Plan:
+    def plan(self, size: int, each: int, further: int = 1, order: int = 0) -> Plan:
         room = _room(size) // 2
-        return Plan(max(room // each, 1), 1, room)
+        return Plan(max(room // each, 1), max(room // further, 1), 1)
 
     def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
         for block in spans(0, count, plan.most):
@@ -37,11 +37,11 @@ class CudaStacks(Stacks):
         return stack.dtype.name in kernels.FUSED_TYPES
 
     def spectra(
-        self, stack: Array, rows: Rows, scaled: bool, graded: bool, resolved: int = 0
+        self, stack: Array, rows: Rows, scaled: bool, resolved: int = 0, slack: Array | None = None
     ) -> tuple[Moments, Array, Array]:
         count, m, n = stack.shape
         if n > kernels.STACK_WIDTHS[-1]:
-            return super().spectra(stack, rows, scaled, graded)
+            return super().spectra(stack, rows, scaled, resolved, slack)
         values, vectors = cupy.empty((n, count)), cupy.empty((n, n, count))
         team = min(1 << (max(m // _ROWS_PER_LANE, 1).bit_length() - 1), 32)
         width = next(width for width in kernels.STACK_WIDTHS if n <= width)
@@ -59,7 +59,7 @@ class CudaStacks(Stacks):
             grams -= moments.sums[:, None] * (moments.sums / rows.totals)
         return moments, grams
 
-    def jacobi(self, grams: Array) -> tuple[Array, Array]:
+    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
         matrices = cupy.ascontiguousarray(self.finite(grams).T)
         count, n, _ = matrices.shape
         values, work, vectors = cupy.empty((count, n)), *map(cupy.empty, [matrices.shape] * 2)
@@ -104,7 +104,7 @@ class CudaStacks(Stacks):
         values = cupy.where(status == 0, values.T, np.nan)  # a NaN misses the contract
         return values[::-1], matrices.transpose(1, 2, 0)[::-1]
 
-    def orthonormal(self, vectors: Array) -> Array:
+    def orthonormal(self, vectors: Array, is_rough: bool) -> Array:
         count, k, n = vectors.shape
         out = cupy.empty(vectors.shape)
         arguments = cupy.ascontiguousarray(vectors), np.int32(k), np.int32(n), out

@@ -179,7 +179,7 @@ class Models:
                 each = (
                     _MAPPING_BYTES * n * (rows + (n if self.whiten == "zca" else self.n_components))
                 )
-                plan = stacks.plan(size, each, 0)
+                plan = stacks.plan(size, each)
                 if self._home is not backend:  # only this thread knows the stream that they are on
                     plan = plan._replace(workers=1)
                 stacks.in_blocks(given.count, plan, task)

@@ -3,7 +3,7 @@
 from ...base import EPS, FLOAT64, Array
 from ..compiling import compiled
 from ..lanes import WIDTH, aligned, any_positive, if_positive, load, splat, store
-from .groups import gather, scatter, set_identity, workspace
+from .groups import Spaced, gather, scatter, set_identity, workspace
 from .ql import diagonalise, notebook
 from .tridiagonal import reduce, reflect
 from .twisted import least_gap, twist
@@ -12,7 +12,7 @@ _EPS = EPS[FLOAT64]
 
 
 @compiled
-def by_tridiagonal(grams: Array, values: Array, vectors: Array, gap: float) -> None:
+def by_tridiagonal(grams: Array, values: Array, vectors: Spaced, gap: float) -> None:
     """A matrix whose eigenvalues are all `gap` of its norm apart takes the quicker, twisted way.
 
     With a `gap` of one, none does.

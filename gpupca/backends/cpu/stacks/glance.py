@@ -13,9 +13,8 @@ from ..lanes import WIDTH, add_to, load, load_within, multiply_add, prefetch, sp
 _LEAST, _MOST = SQUARES_RANGE[FLOAT32]
 _PLACES = np.arange(1, 33) * 0.6180339887 % 1  # golden steps fall in with no period of the rows
 _SAMPLED_ROWS = 6  # for each column
-# The least eigenvalue of a correlation matrix whose estimate meets the contract is about the first
-# of these, plus the second times √(n/m). They were measured on 16 to 250 Gaussian columns.
-_FIXED_ERROR, _PROBED_ERROR = 0.03, 0.55
+# See `least_eigenvalue`. They were measured on 32 to 250 Gaussian columns.
+_FIXED_ERROR, _FOUR_PROBES_ERROR, _EIGHT_PROBES_ERROR = 0.025, 0.6, 0.2
 
 
 @compiled
@@ -70,14 +69,20 @@ def tile_order(m: int, n: int) -> tuple[Array, int]:
 
 
 @compiled
+def least_eigenvalue(m: int, n: int, probe_count: int) -> float:
+    """Of a correlation matrix, for float32's estimate to meet the contract."""
+    error = _FOUR_PROBES_ERROR if probe_count == 4 else _EIGHT_PROBES_ERROR
+    return float(_FIXED_ERROR + error * np.sqrt(n / m))
+
+
+@compiled
 def has_eigenvalues(
-    gram: Array, side: int, rows: int, m: int, n: int, count: int, factor: Array
+    gram: Array, side: int, rows: int, n: int, count: int, least: float, factor: Array
 ) -> bool:
-    """Whether the sample's correlation matrix has so many that float32 can resolve.
+    """Whether the sample's correlation matrix has so many that stand for more than `least`.
 
     They are as many as the positive pivots of L·D·Lᵀ, once the diagonal is lowered.
     """
-    least = _FIXED_ERROR + _PROBED_ERROR * np.sqrt(n / m)
     # A sample's eigenvalues spread out, which puts the last one low.
     kept = 1 - least * (1 - count / rows)
     found = 0
@@ -99,8 +104,10 @@ def has_eigenvalues(
 
 
 @compiled
-def is_in_range(gram: Array, side: int, m: int, n: int) -> bool:
-    for j in range(n):  # noqa: SIM110
-        if not _LEAST < gram[j * side + j] / m < _MOST:
+def is_sound(gram: Array, side: int, sums: Array, share: float, m: int, n: int) -> bool:
+    """Whether the squares stayed in range, and removing `share` of the sums' leaves most of them."""
+    for j in range(n):
+        squares = gram[j * side + j]
+        if not (_LEAST < squares / m < _MOST and sums[j] * share * sums[j] < squares / 2):
             return False
     return True

@@ -12,6 +12,7 @@ from ...base import Array
 from ..compiling import compiled, inlined
 from ..lanes import WIDTH, aligned, if_positive, load, root, splat, store
 
+Spaced = tuple[Array, tuple[int, int, int]]  # flat, with the steps of a row, an entry and a matrix
 NEGLIGIBLE = 1e-200  # the largest entry is about one
 
 
@@ -28,9 +29,9 @@ def gather(grams: Array, first: int, line: int, a: Array) -> None:
     """The lower triangles of a group of count × n × n matrices, into `a`."""
     count, n, _ = grams.shape
     for i in range(n):
-        for j in range(i + 1):
-            for lane in range(WIDTH):
-                matrix = np.uintp(min(first + lane, count - 1))
+        for lane in range(WIDTH):  # spare lanes repeat the last matrix
+            matrix = np.uintp(min(first + lane, count - 1))
+            for j in range(i + 1):
                 a[np.uintp(j * line + i * WIDTH + lane)] = grams[matrix, np.uintp(i), np.uintp(j)]
 
 
@@ -43,9 +44,10 @@ def set_identity(v: Array, n: int, line: int) -> None:
 
 @compiled
 def scatter(
-    a: Array, v: Array, line: int, failed: Array, first: int, values: Array, vectors: Array
+    a: Array, v: Array, line: int, failed: Array, first: int, values: Array, vectors: Spaced
 ) -> None:
     """A group's diagonals and the rows of `v`, in descending order. A failure gives NaN."""
+    out, (down, across, apart) = vectors
     n, step = len(values), line + WIDTH
     zero, one = splat(0.0), splat(1.0)
     trace = if_positive(load(failed, 0), splat(np.nan), zero)
@@ -61,10 +63,11 @@ def scatter(
         store(failed, WIDTH, if_positive(is_sound, place, splat(i)))
         store(failed, 0, value * is_sound)
         for lane in range(min(WIDTH, values.shape[1] - first)):
-            row, matrix = np.uintp(failed[WIDTH + lane]), np.uintp(first + lane)
-            values[row, matrix] = failed[lane]
+            row, matrix = int(failed[WIDTH + lane]), first + lane
+            values[np.uintp(row), np.uintp(matrix)] = failed[lane]
+            source, target = i * line + lane, row * down + matrix * apart
             for j in range(n):
-                vectors[row, j, matrix] = v[np.uintp(i * line + j * WIDTH + lane)]
+                out[np.uintp(target + j * across)] = v[np.uintp(source + j * WIDTH)]
 
 
 @inlined

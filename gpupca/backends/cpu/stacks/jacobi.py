@@ -5,24 +5,36 @@ from typing import Any
 from ...base import EPS, FLOAT64, Array
 from ...stacks import MOST_SWEEPS
 from ..compiling import compiled, inlined
-from ..lanes import WIDTH, any_positive, if_positive, load, multiply_add, root, splat, store
-from .groups import NEGLIGIBLE, gather, scatter, set_identity, tangent, workspace
+from ..lanes import (
+    WIDTH,
+    any_positive,
+    if_positive,
+    load,
+    multiply_add,
+    root,
+    splat,
+    store,
+)
+from .groups import NEGLIGIBLE, Spaced, gather, scatter, set_identity, tangent, workspace
 
 _EPS = EPS[FLOAT64]
 
 
 @compiled
-def by_jacobi(grams: Array, values: Array, vectors: Array) -> None:
+def by_jacobi(grams: Array, values: Array, vectors: Spaced, slack: Array) -> None:
     count, n, _ = grams.shape
     line, a, v, failed = workspace(n)
     for first in range(0, count, WIDTH):
         gather(grams, first, line, a)
         set_identity(v, n, line)
+        for lane in range(WIDTH):
+            failed[lane] = slack[min(first + lane, count - 1)] ** 2 + NEGLIGIBLE
+        small = load(failed, 0)
         for _ in range(MOST_SWEEPS):
             turned = splat(0.0)
             for p in range(n):
                 for q in range(p + 1, n):
-                    turned = turned + _rotate(a, v, n, line, p, q)
+                    turned = turned + _rotate(a, v, n, line, p, q, small)
             store(failed, 0, turned)
             if not any_positive(turned):
                 break
@@ -30,12 +42,12 @@ def by_jacobi(grams: Array, values: Array, vectors: Array) -> None:
 
 
 @inlined
-def _rotate(a: Array, v: Array, n: int, line: int, p: int, q: int) -> Any:
+def _rotate(a: Array, v: Array, n: int, line: int, p: int, q: int, small: Any) -> Any:
     """Clear a[p, q], in the upper triangle alone. It returns one in each lane that needed it."""
     pp, qq, pq = p * (line + WIDTH), q * (line + WIDTH), p * line + q * WIDTH
     upper, lower, off = load(a, pp), load(a, qq), load(a, pq)
     zero, one = splat(0.0), splat(1.0)
-    excess = off * off - (splat(_EPS**2) * abs(upper * lower) + splat(NEGLIGIBLE))
+    excess = off * off - (splat(_EPS**2) * abs(upper * lower) + small)
     if any_positive(excess):
         slope = if_positive(excess, tangent(upper, lower, off), zero)
         cosine = one / root(one + slope * slope)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...base import FLOAT32, FLOAT64, Array, result_dtype
 from ...probes import random_probes
-from ...stacks import STACK_PROBES, Moments, Plan, Probed, Rows, Stacks
+from ...stacks import FEW_PROBES, Moments, Plan, Probed, Rows, Stacks
 from ..threads import blas_threads, core_count, in_parallel
 
 # Beyond either, a fit's fixed costs no longer show, and it needs no copy of the matrix.
@@ -17,11 +17,14 @@ _LONELY_ORDER = 128  # above it, LAPACK is done with a few matrices before we ar
 _LEAST_ROOM, _MOST_ROOM = 2**23, 2**24  # less is mostly Python's time, and more leaves the cache
 _INPUT_PER_ROOM = 5  # which keeps all workers' memory under a quarter of the input's
 _LITTLE_MEMORY = 2**26  # they may have this much between them, whatever the input
+_GROUP_ROOM = 15 * 2**20  # to fill a group: two workers, with a block and a further step each, fit
 _FEW = 16  # fewer small matrices are not worth a thread
 # Measured on AVX2: where float32 with probes overtakes float64, as columns and rows for each,
 # where twisted factors overtake rotations, and where NumPy prefers each matrix in one piece.
 _PROBED_ORDER, _PROBED_ROWS, _TWISTED_ORDER, _WHOLE_ORDER = 28, 16, 8, 32
-_ROUGH_GAP = 3e-7  # twisted vectors this far apart are orthogonal to 1e-8
+_WELL_PROBED_ORDER = 96  # from here four more probes add under an eighth, and sharpen the estimate
+_ROUGH_GAP = 3e-7  # twisted vectors this far apart are orthogonal to within ROUGHNESS
+_ROUGH_SQUARES = 1e-5  # and so are the images of eigenvectors with this share of λ₁
 
 
 class CpuStacks(Stacks):
@@ -31,15 +34,20 @@ class CpuStacks(Stacks):
         most = _MOST_ORDER if count >= _GROUP else _LONELY_ORDER
         return min(rows, columns) <= most and rows * columns <= _MOST_VALUES
 
-    def plan(self, size: int, each: int, order: int) -> Plan:
+    def plan(self, size: int, each: int, further: int = 1, order: int = 0) -> Plan:
         cores, share = core_count(), size // _INPUT_PER_ROOM
         room = min(max(share // cores, _LEAST_ROOM), _MOST_ROOM) // 2
-        most = max(room // each, 1)
-        if order >= _WHOLE_ORDER:  # a group takes as long however few it holds
-            most = max(most, min(_LITTLE_MEMORY // 4 // each, _GROUP))
-        eigensolver = 3 * 8 * _GROUP * order**2
-        workers = max(share, _LITTLE_MEMORY) // (most * each + max(room, eigensolver))
-        return Plan(most, min(max(workers, 1), cores), room)
+
+        def fitting(needed: int) -> int:
+            """A group of large eigenproblems takes as long however few it holds."""
+            group = min(_GROUP_ROOM // needed, _GROUP) if order >= _WHOLE_ORDER else 0
+            return max(room // needed, group, 1)
+
+        most, most_further = fitting(each), fitting(further)
+        eigensolver = 3 * _GROUP * order**2 * FLOAT64.itemsize
+        busy = most * each + max(most_further * further, eigensolver)
+        workers = min(max(share, _LITTLE_MEMORY) // busy, cores)
+        return Plan(most, most_further, max(workers, 1))
 
     def in_blocks(self, count: int, plan: Plan, task: Callable[[slice], None]) -> None:
         workers = min(plan.workers, -(-count // min(plan.most, _FEW)))
@@ -76,18 +84,19 @@ class CpuStacks(Stacks):
         if resolved and flat.dtype == FLOAT32 and n >= _PROBED_ORDER and m >= _PROBED_ROWS * n:
             from .probed_grams import form_probed_grams
 
-            probed = Probed(is_done, np.zeros((STACK_PROBES, n, count)), np.zeros((n, count)))
-            form_probed_grams(*given, resolved, random_probes(n, STACK_PROBES), *probed[1:])
+            draws = random_probes(n, FEW_PROBES if n < _WELL_PROBED_ORDER else 2 * FEW_PROBES)
+            probed = Probed(is_done, np.zeros((draws.shape[1], n, count)), np.zeros((n, count)))
+            form_probed_grams(*given, resolved, draws, *probed[1:])
         if not is_done.all():
             from .grams import form_grams
 
             form_grams(*given)
         return Moments(*moments)._replace(probed=probed if is_done.any() else None), grams.T
 
-    def jacobi(self, grams: Array) -> tuple[Array, Array]:
+    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
         from .jacobi import by_jacobi
 
-        return _eigenpairs(by_jacobi, grams)
+        return _eigenpairs(by_jacobi, grams, slack)
 
     def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
         from .eigen import by_tridiagonal
@@ -95,14 +104,19 @@ class CpuStacks(Stacks):
         gap = _ROUGH_GAP if is_rough and len(grams) >= _TWISTED_ORDER else 1.0
         return _eigenpairs(by_tridiagonal, grams, gap)
 
-    def orthonormal(self, vectors: Array) -> Array:
-        return np.linalg.qr(vectors.mT)[0].mT
+    def orthonormal(self, vectors: Array, is_rough: bool) -> Array:
+        from .orthonormal import orthonormalise
+
+        orthonormalise(vectors, _ROUGH_SQUARES if is_rough else np.inf)
+        return vectors
 
 
-def _eigenpairs(routine: Callable[..., None], grams: Array, *rest: float) -> tuple[Array, Array]:
+def _eigenpairs(routine: Callable[..., None], grams: Array, *rest: Array) -> tuple[Array, Array]:
     n, _, count = grams.shape
-    values, vectors = np.empty((n, count)), np.empty((n, n, count))
+    values, flat = np.empty((n, count)), np.empty(n * n * count)
     if n >= _WHOLE_ORDER or n > count:  # NumPy is slow along a short axis in memory
-        vectors = vectors.reshape(count, n, n).transpose(1, 2, 0)
-    routine(grams.T, values, vectors, *rest)
+        vectors, steps = flat.reshape(count, n, n).transpose(1, 2, 0), (n, 1, n * n)
+    else:
+        vectors, steps = flat.reshape(n, n, count), (n * count, count, 1)
+    routine(grams.T, values, (flat, steps), *rest)
     return values, vectors

@@ -1,7 +1,7 @@
 """What the Grams of both precisions are built from.
 
 A tile is `TILE_ROWS` rows of one matrix, held as panels that are one vector wide. A Gram is summed
-in float64, in the lower triangle of rows that are `side` long.
+in the lower triangle of rows that are `side` long.
 """
 
 from typing import Any
