@@ -2,7 +2,8 @@
 
     python tests/degenerate_stacks.py FIRST LAST [LARGEST]
 
-checks those seeds, on matrices of up to LARGEST values, and prints each that fails.
+checks those seeds, on matrices of up to LARGEST values, and prints each that fails. With
+a LARGEST of 32768 or more, every other seed is long and float32, as step 1 needs.
 """
 
 import sys
@@ -28,18 +29,23 @@ def with_far_first_row(rng, m, n):
     return X
 
 
-def draw(seed, largest=2**11):
+def draw(seed, largest=2**11, is_long=False):
     """One matrix of each family, their weights, and the options."""
     rng = np.random.default_rng(seed)
     n = log_uniform(rng, 1, 1.5 * largest**0.5)
     m = log_uniform(rng, 2, largest // n) if rng.random() < 0.7 else largest // n
+    if is_long:
+        n = log_uniform(rng, 28, largest**0.5 // 4)
+        m = largest // n
     matrices = []
     for family in *FAMILIES, ill_conditioned, in_mixed_units, with_far_first_row:
         X = family(rng, m, n)
         if rng.random() < 0.35:
-            X = X + 10 ** rng.uniform(-13, -2) * rng.standard_normal(X.shape)
+            X = X + 10 ** rng.uniform(*((-3, 0.5) if is_long else (-13, -2))) * rng.standard_normal(
+                X.shape
+            )
         matrices.append(X + (rng.random() < 0.15) * 10 ** rng.uniform(0, 4))
-    X = np.array(matrices, rng.choice(["float32", "float64"]))
+    X = np.array(matrices, "float32" if is_long else rng.choice(["float32", "float64"]))
     weights = None
     if rng.random() < 0.2:
         weights = rng.choice([0, 1, 2, 0.3], X.shape[:2]) + 2 * (np.arange(m) < 2)
@@ -49,8 +55,8 @@ def draw(seed, largest=2**11):
     return X, k, weights, {"center": rng.random() < 0.8, "scale": rng.random() < 0.2}
 
 
-def check(seed, largest=2**11, move=np.asarray):
-    X, k, weights, options = draw(seed, largest)
+def check(seed, largest=2**11, move=np.asarray, is_long=False):
+    X, k, weights, options = draw(seed, largest, is_long)
     models = gpupca.fit_many(move(X), k, sample_weight=weights, **options)
     for i, model in enumerate(models):
         own = None if weights is None else weights[i]
@@ -67,7 +73,7 @@ if __name__ == "__main__":
     failures = 0
     for seed in range(first, last):
         try:
-            check(seed, *largest)
+            check(seed, *largest, is_long=seed % 2 and largest >= [2**15])
         except AssertionError as error:
             failures += 1
             print(error, flush=True)

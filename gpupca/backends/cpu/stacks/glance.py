@@ -105,7 +105,7 @@ def has_eigenvalues(
 
 @compiled
 def is_sound(gram: Array, side: int, sums: Array, share: float, m: int, n: int) -> bool:
-    """Whether the squares stayed in range, and removing `share` of the sums' leaves most of them."""
+    """Whether the squares stayed in range, and most of them outlast the removal of the mean."""
     for j in range(n):
         squares = gram[j * side + j]
         if not (_LEAST < squares / m < _MOST and sums[j] * share * sums[j] < squares / 2):

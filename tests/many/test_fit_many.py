@@ -94,6 +94,16 @@ def test_a_column_in_tiny_units_is_real_and_rounding_is_null(xp):
     assert ranks == [gpupca.fit(matrix).report.rank for matrix in X] == [4, 3]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_low_rank_matrices_have_the_rank_that_fit_finds(xp, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((2, 200, 5)) @ rng.standard_normal((2, 5, 60))).astype(dtype)
+    X[1, :, 0] = 1e-20 * rng.standard_normal(200)  # in other units, and so real
+    for model, matrix in zip(gpupca.fit_many(xp.asarray(X)), X, strict=True):
+        assert_meets_contract(model, matrix)
+        assert model.report.rank == gpupca.fit(matrix).report.rank
+
+
 @pytest.mark.parametrize("n", [3, 9, 30])
 def test_zero_weights_pad(xp, n):
     X, lengths = stack(4, 12, n), np.array([12, 2, 7, 3])
