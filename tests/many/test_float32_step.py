@@ -52,13 +52,13 @@ def test_each_matrix_takes_its_own_route_whatever_its_neighbours(tmp_path):
 def test_the_probes_measure_the_rounding(n):
     rng = np.random.default_rng(0)
     shared = rng.standard_normal((1, 16 * n, 1))
-    X = (0.7 * np.sign(shared + 0.5 * rng.standard_normal((1, 16 * n, n)))).astype("f4")
+    X = (0.7 * np.sign(shared + rng.standard_normal((1, 16 * n, n)))).astype("f4")
     moments, grams = stacks_on(CPU).gram(X, Rows(False, np.full(1, 16.0 * n)), 1)
     _, misses, sizes = (part[..., 0] for part in moments.probed)
     upper = np.triu(grams[..., 0])
     error = upper + np.triu(upper, 1).T - X[0].T.astype(float) @ X[0]
     expected = (error @ (random_probes(n, len(misses)) / sizes[:, None])).T
-    # Their own products round too, which is noise about the true error.
+    # Their own products round too, which is noise about the true error unless whole rows repeat.
     assert np.vdot(misses, expected) / np.vdot(expected, expected) == pytest.approx(1, abs=0.2)
 
 
