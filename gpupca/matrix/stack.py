@@ -24,6 +24,8 @@ class Tall(NamedTuple):
         values = self.values[which].astype(FLOAT64, copy=False)
         if self.pivot is not None:
             values -= self.pivot.T[which][:, None]
+        if self.rows.roots is not None:  # a sentinel in an ignored row would overflow
+            values *= self.rows.roots[which][..., None] > 0
         basis = (directions * self.factors[:, which]).T.copy()
         center, *parts = self.rows
         return values @ basis, Rows(center, *(p if p is None else p[which] for p in parts))

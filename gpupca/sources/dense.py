@@ -174,8 +174,10 @@ class DenseSource(Source):
             basis = backend.asarray(turn.basis, precision)
             if turn.offset is not None:
                 offset = turn.offset.astype(precision).astype(FLOAT64)
-            if not axis:
-                shift = shift._replace(row_scale=None)
+            if not axis and scales is not None:
+                # Weights follow the rotation, which a sentinel in an ignored row would overflow.
+                with (home := backend_of(scales)).active():
+                    shift = shift._replace(row_scale=home.xp.sign(scales))
 
         def lines(tile: Tile) -> Tile:
             if axis:

@@ -88,6 +88,19 @@ def test_rows_of_no_weight_count_for_nothing_however_far_off(xp, shape):
     assert float(model.scale[0]) == 1
 
 
+@pytest.mark.parametrize("route", ["array", "stream", "stack"])
+def test_a_no_data_sentinel_in_rows_of_no_weight_survives_step_3(xp, route):
+    X = with_condition(np.random.default_rng(0), 200, 6, 1e9)
+    kept = np.arange(len(X)) % 7 > 0
+    X[~kept] = np.finfo(float).min
+    if route == "stream":
+        model = gpupca.Accumulator().update(xp.asarray(X), xp.asarray(kept)).fit()
+    else:
+        fit = gpupca.fit if route == "array" else gpupca.fit_many
+        model = fit(xp.asarray(X), sample_weight=kept)
+    assert_meets_contract(model[()] if route == "stack" else model, X[kept])
+
+
 def test_weights_on_a_gpu_may_go_with_rows_on_the_host(cupy):
     X, counts = problem((400, 8))
     for device in None, "cuda":
