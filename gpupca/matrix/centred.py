@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..backends import backend_of
-from ..backends.algebra import host
+from ..backends.algebra import host, orthonormal
 from ..backends.base import (
     EPS,
     FLOAT64,
@@ -146,10 +146,11 @@ class CentredMatrix:
         )
         return unit * float(np.sqrt(squares.sum()))
 
-    def transposed_product(self, left: Array, precision: DType) -> Array:
-        """Aᵀ·left, in float64."""
+    def axes(self, left: Array, precision: DType) -> Array:
+        """The right vectors of these left ones, both as rows. By QR, since a σ may be zero."""
         shift = self._shift(precision, optional_pivot=True)
-        return self._over_scale(self.source.product(shift, precision, self._centre(left), 0))
+        images = self.source.product(shift, precision, self._centre(left.T), 0)
+        return orthonormal(self._over_scale(images)).T
 
     def materialise(self, precision: DType, order: str = "C") -> Array:
         """All of A, as a new array."""

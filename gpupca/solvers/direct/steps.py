@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...backends import backend_of
-from ...backends.algebra import orthonormal
 from ...backends.base import EPS, FINE_DIGITS, FLOAT32, FLOAT64, Arithmetic, Array
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
@@ -58,19 +57,18 @@ def solve(matrix: CentredMatrix, request: Request) -> Spectrum:
     )
     found, arithmetic, rotated = _steps(matrix.row_gram if wide else matrix.gram, matrix, request)
     directions = found.directions
-    if wide:  # QR, not division by σ, since centring leaves a zero σ
-        kept = directions[: len(found.errors)].T
-        directions = orthonormal(_axes(matrix, kept, arithmetic)).T
+    if wide:
+        directions = _axes(matrix, directions[: len(found.errors)], arithmetic)
     name = ("row_gram" if wide else "gram") + ("_rotated" if rotated else "")
     return found._replace(directions=directions, solver=name, precision=arithmetic.name)
 
 
 def _axes(matrix: CentredMatrix, kept: Array, arithmetic: Arithmetic) -> Array:
-    """Aᵀ·kept. Digits also serve whole numbers, and values that float32 cannot multiply."""
+    """Digits also serve whole numbers, and values that float32 cannot multiply."""
     with suppress(RangeError):
         precision = matrix.dtype if arithmetic.digits else arithmetic.precision
-        return matrix.transposed_product(kept, precision)
-    return matrix.transposed_product(kept, FLOAT64)
+        return matrix.axes(kept, precision)
+    return matrix.axes(kept, FLOAT64)
 
 
 def _steps(

@@ -1,12 +1,4 @@
-"""Run the iteration on an operator, starting afresh where it must, until the contract is met.
-
-The first start is the cheapest: narrow blocks and float32, where they pay. Two things defeat it.
-A narrow block finds only so many copies of a repeated σ, and the operator squares a steep spectrum.
-Each later start mends both: it is a wide float64 block of the Ritz vectors that can be trusted.
-
-Where float64 is slow, the later starts stay in float32 while they gain. A repeated σ then gets only
-the wide block, and a steep spectrum the graded basis too.
-"""
+"""Run the iteration on an operator, starting afresh where it must, until the contract is met."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,15 +14,14 @@ from ..spectrum import Request, Spectrum
 from . import plan as planning
 from .basis import Basis
 from .plan import SPARE, Plan
+from .starts import Starts
 from .stopping import Totals, Verdict, count_needed, is_hopeless
 
 MOST_STEPS = 10_000  # after which, with no other route, the answer comes with its large errors
-_MOST_STARTS = 8  # each takes the root of the rounding that small σ suffer, so few are needed
 # The loss of orthogonality that is allowed, as a share of the relative error. It is counted as an
 # error, which σ down to σ₁/100 can afford. Under the least, no step would stay within it.
 _SLACK, _LEAST_SLACK = 1e-4, 1e-11
 _STEPS_TO_COUNT = 3  # fewer say little of how many components a variance fraction needs
-_MOST_THRIFTY_STARTS = 4  # after the first: one for a repeated σ, and three roots of the rounding
 _NARROW = 16  # BLAS's threads would only spin beside our own through products no wider
 
 
@@ -69,44 +60,39 @@ class Lanczos:
     def solve(self) -> Spectrum | None:
         """The leading components, or None if the direct route is better."""
         operator, plan = self._operator, planning.cheapest(self._problem)
-        start = self._random(plan.width)
-        (precision, later), graded = operator.precisions, False
-        is_thrifty = precision != later and self._problem.rates.has_slow_float64
-        starts = _MOST_STARTS + _MOST_THRIFTY_STARTS * is_thrifty
-        drift, worst = 0.0, math.inf
-        for attempt in range(starts):
-            times = partial(operator.times, precision=precision)
-            is_narrow = plan.width <= _NARROW and not self._problem.costs.is_formed
-            with operator.backend.with_own_threads() if is_narrow else nullcontext():
-                basis = Basis(times, start, graded, self._rng, self._slack(precision, attempt))
-                if (verdict := self._converge(basis, plan, precision, drift * graded)) is None:
-                    return None
+        starts = Starts(operator.precisions, self._problem.rates.has_slow_float64)
+        block = self._random(plan.width)
+        while True:
+            basis, verdict = self._run(block, plan, starts)
+            if verdict is None:
+                return None
             count, trusted = verdict.count, verdict.trusted()
-            is_last = attempt == starts - 1 or self._steps >= MOST_STEPS
+            is_last = starts.is_last or self._steps >= MOST_STEPS
             if trusted == count or is_last:
                 spectrum, is_good = operator.finished(verdict, basis.vectors(count))
-                if is_good or is_last or (attempt and later != FLOAT64):
-                    return spectrum._replace(precision=precision.name)
+                if is_good or is_last or (starts.attempt and starts.later != FLOAT64):
+                    return spectrum._replace(precision=starts.precision.name)
             if not planning.suits(self._problem, count):  # a fraction's, too many for a wide block
                 return None
             width = planning.wide_block(count, self._problem)
+            if starts.ends_thrift(verdict) and self._direct < self._float64_seconds(count, width):
+                return None
+            starts.advance(verdict)
             plan = planning.with_width(self._problem, count, width)._replace(stride=1)
-            if not is_thrifty:
-                precision, graded = later, True
-            elif attempt == _MOST_THRIFTY_STARTS or (graded and verdict.excess > worst / 2):
-                if self._direct < self._float64_seconds(count, width):
-                    return None
-                precision, graded, is_thrifty, drift = later, True, False, 0.0
-            else:
-                # Unmixed vectors hide the rounding along themselves, so this start's is kept.
-                drift, worst = drift if graded else verdict.drift, verdict.excess
-                graded = graded or trusted == count or verdict.excess > 1
             known = basis.vectors(min(width, basis.used) if trusted == count else trusted)
-            start = operator.backend.xp.concatenate(
-                [known, self._random(width - known.shape[1])], axis=1
-            )
+            fresh = self._random(width - known.shape[1])
+            block = operator.backend.xp.concatenate([known, fresh], axis=1)
             del basis  # before the next one takes as much room
-        raise AssertionError("The last start always answers.")
+
+    def _run(self, block: Array, plan: Plan, starts: Starts) -> tuple[Basis, Verdict | None]:
+        """One start, from this block."""
+        operator, precision = self._operator, starts.precision
+        times = partial(operator.times, precision=precision)
+        slack = self._slack(precision, starts.attempt)
+        is_narrow = plan.width <= _NARROW and not self._problem.costs.is_formed
+        with operator.backend.with_own_threads() if is_narrow else nullcontext():
+            basis = Basis(times, block, starts.is_graded, self._rng, slack)
+            return basis, self._converge(basis, plan, precision, starts.drift)
 
     def _slack(self, precision: DType, attempt: int) -> float:
         """Only float64 products, in a first start on the host, stay orthogonal for a few steps."""

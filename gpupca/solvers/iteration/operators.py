@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...backends import backend_of
-from ...backends.algebra import orthonormal
-from ...backends.base import EPS, FLOAT32, FLOAT64, Array, DType, Vector
+from ...backends.base import FLOAT32, FLOAT64, Array, DType, Vector
 from ...contract import Contract
 from ...matrix.centred import CentredMatrix
 from ...matrix.columns import RangeError
@@ -34,9 +33,7 @@ def solve(
     found = Lanczos(operator, problem, request, budget, direct).solve()
     if found is None or not operator.axis:
         return found
-    # QR, not division by σ, since centring leaves a zero σ.
-    image = matrix.transposed_product(found.directions.T, np.dtype(found.precision))
-    return found._replace(directions=orthonormal(image).T)
+    return found._replace(directions=matrix.axes(found.directions, np.dtype(found.precision)))
 
 
 def eigenpairs_problem(order: int, k: int | float | str | None, like: Problem) -> Problem:
@@ -50,7 +47,7 @@ def leading_eigenpairs(
 ) -> tuple[Vector, Array, Vector] | None:
     """k + 1 eigenvalues, eigenvectors as rows and residuals, or None if `eigh` is faster."""
     order, rates, contract = len(gram), backend_of(gram).rates, request.contract
-    like = Problem(order, order, None, contract.relative < 8 * EPS[FLOAT32], rates=rates)
+    like = Problem(order, order, None, not request.is_within_reach(FLOAT32), rates=rates)
     problem, budget = eigenpairs_problem(order, request.n_components, like), rates.eigh(order)
     if not plan.pays(problem, budget):
         return None
@@ -72,7 +69,7 @@ class _Data(Operator):
         self.backend, self.axis = matrix.backend, int(matrix.shape[1] > 2 * matrix.shape[0])
         self._matrix, self._request = matrix, request
         first = later = request.precision or FLOAT64
-        may_narrow = request.contract.relative >= 8 * EPS[FLOAT32] and not request.precision
+        may_narrow = request.is_within_reach(FLOAT32) and not request.precision
         if may_narrow and matrix.source.costs.has_float32_products:
             first = FLOAT32
         try:
