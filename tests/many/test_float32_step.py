@@ -36,7 +36,7 @@ def test_easy_matrices_take_float32_and_meet_the_contract(shape, options, is_wei
 
 def test_each_matrix_takes_its_own_route_whatever_its_neighbours(tmp_path):
     X = matrices(2048, 32, 2, 1e3, 2, 2, 2)
-    X[2, 100:102] += [[300], [-300]]  # rows that the sample does not show
+    X[2, 100:102] += [[30], [-30]]  # rows that the sample does not show
     X[3, :, 5] = 0.1
     models = gpupca.fit_many(X)
     single, double = ("float32", 1), ("float64", 1)
@@ -76,6 +76,23 @@ def test_what_float32_cannot_hold_takes_float64(fault):
     models = gpupca.fit_many(X, 2, scale=True, sample_weight=weights)
     assert routes(models) == [("float64", 1)]
     assert_meets_contract(models[0], X[0], scale=True, sample_weight=weights[0])
+
+
+@pytest.mark.parametrize(("is_sampled", "by_weights"), [(False, False), (True, True)])
+def test_rows_that_float32_sums_would_drop_are_counted(is_sampled, by_weights):
+    """After a large row, a tile's sums lose the faint ones, and so do the probes' images."""
+    rng, (m, n) = np.random.default_rng(0), (16384, 128)
+    axis, row = rng.choice([-1.0, 1.0], n), np.arange(m)
+    X = rng.choice([-1.0, 1.0], (m, n))
+    X -= np.outer(X @ axis, axis) * (-1 if is_sampled else 0.4) / n
+    is_faint = (row % 64 > 0) & (is_sampled | (row // 64 % (m // (6 * n)) > 0))
+    X[is_faint] = rng.choice([-1.0, 1.0], (is_faint.sum(), 1)) * axis
+    sizes = np.where(is_faint, 2**-14.5, 1.0)
+    X, weights = (X, sizes**2) if by_weights else (X * sizes[:, None], None)
+    X, k = X.astype("f4"), 1 if is_sampled else None
+    model = gpupca.fit_many(X, k, sample_weight=weights)[()]
+    assert_meets_contract(model, X, sample_weight=weights)
+    assert model.report.precision == "float64"
 
 
 def test_a_nan_in_rows_that_were_not_sampled_is_named():

@@ -13,6 +13,8 @@ from ..lanes import WIDTH, add_to, load, load_within, multiply_add, prefetch, sp
 _LEAST, _MOST = SQUARES_RANGE[FLOAT32]
 _PLACES = np.arange(1, 33) * 0.6180339887 % 1  # golden steps fall in with no period of the rows
 _SAMPLED_ROWS = 6  # for each column
+_FAINT_OCTAVES = 9  # the square of a row so far down is one rounding of a tile of the largest
+_OCTAVE = 2**23  # what doubling adds to a float32's bits
 # See `least_eigenvalue`. They were measured on 32 to 250 Gaussian columns.
 _FIXED_ERROR, _FOUR_PROBES_ERROR, _EIGHT_PROBES_ERROR = 0.025, 0.6, 0.2
 
@@ -101,6 +103,20 @@ def has_eigenvalues(
                 share, at = splat(factor[np.uintp(k * side + i)]), i * side + j
                 store(factor, at, multiply_add(share, row, load(factor, at)))
     return found == count
+
+
+@compiled
+def has_faint_rows(row_sizes: Array) -> bool:
+    """Whether some rows are so small beside others that float32 sums could drop them whole.
+
+    The probes' images would drop them too, and so show no error.
+    """
+    bits = row_sizes.view(np.uint32)  # they sort as the sizes do, and LLVM vectorises their loop
+    least, most = np.uint32(2**32 - 1), np.uint32(0)
+    for i in range(len(bits)):
+        least = min(least, np.uint32(bits[i] - 1))  # zero wraps around: it has nothing to lose
+        most = max(most, bits[i])
+    return bool(np.int64(most) - np.int64(least) > _FAINT_OCTAVES * _OCTAVE)
 
 
 @compiled

@@ -13,8 +13,16 @@ from ..lanes import (
     splat_like,
     zeros,
 )
-from .glance import glance, has_eigenvalues, is_sound, least_eigenvalue, tile_order
-from .single_tile import PANEL_WIDTH, add_products, carry, place_of, put_probes, put_shifted
+from .glance import glance, has_eigenvalues, has_faint_rows, is_sound, least_eigenvalue, tile_order
+from .single_tile import (
+    PANEL_WIDTH,
+    add_products,
+    carry,
+    place_of,
+    put_probes,
+    put_row_sizes,
+    put_shifted,
+)
 from .tiles import write_gram
 
 _TILE_RUN = 4  # tiles whose Grams are added up in float32
@@ -47,6 +55,7 @@ def form_probed_grams(
     gram, sums, spread = aligned((side + probe_count) * side), aligned(side), aligned(side)
     recent, room = aligned(len(gram), np.float32), aligned(side * side)
     (tops, sampled), least = tile_order(m, n), least_eigenvalue(m, n, probe_count)
+    row_sizes = aligned((len(tops) - 1) * TILE_ROWS, np.float32)
     for matrix in range(count):
         first = matrix * m
         base = first + (heaviest[matrix] if len(heaviest) else 0)
@@ -62,14 +71,17 @@ def form_probed_grams(
             for probe in range(0, probe_count, FEW_PROBES):
                 put_probes(tile, height, side, probes, probe)
             add_products(tile, height, n, recent, x, (first + tops[index + 1]) * n)
+            put_row_sizes(tile, height, side, row_sizes, index * TILE_ROWS)
             seen += height
             if seen == m or (index + 1 - sampled) % _TILE_RUN == 0:
                 carry(recent, gram, side)
-            is_sample = index + 1 == sampled
-            if is_sample and not has_eigenvalues(gram, side, seen, n, resolved, least, room):
+            if index + 1 == sampled and (
+                has_faint_rows(row_sizes[: sampled * TILE_ROWS])
+                or not has_eigenvalues(gram, side, seen, n, resolved, least, room)
+            ):
                 break
         share = center / totals[matrix]
-        if seen < m or not is_sound(gram, side, sums, share, m, n):
+        if seen < m or not is_sound(gram, side, sums, share, m, n) or has_faint_rows(row_sizes):
             continue
         for j in range(n):
             moments[0, j, matrix], moments[1, j, matrix] = pivot[j], sums[j]

@@ -95,6 +95,20 @@ def put_probes(tile: Array, height: int, side: int, probes: Array, first: int) -
 
 
 @inlined
+def put_row_sizes(tile: Array, height: int, side: int, row_sizes: Array, first: int) -> None:
+    """Each row's size is the sum of its first four probes' magnitudes, or zero past the end."""
+    zero = singles(PANEL_WIDTH)
+    for row in range(0, TILE_ROWS, PANEL_WIDTH):
+        at = side * TILE_ROWS + row * FEW_PROBES
+        a, b = abs(load_like(tile, at, zero)), abs(load_like(tile, at + PANEL_WIDTH, zero))
+        at += 2 * PANEL_WIDTH
+        c, d = abs(load_like(tile, at, zero)), abs(load_like(tile, at + PANEL_WIDTH, zero))
+        store(row_sizes, first + row, pair_sums(pair_sums(a, b), pair_sums(c, d)))
+    for row in range(height, TILE_ROWS):
+        row_sizes[first + row] = 0.0
+
+
+@inlined
 def add_products(tile: Array, height: int, n: int, gram: Array, x: Array, following: int) -> None:
     """Add the tile's Gram and images, and fetch the tile that starts at x[following]."""
     zero, side, end = (
