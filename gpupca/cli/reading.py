@@ -14,7 +14,7 @@ from gpupca.cli.tables import Batch, Dialect, Table, open_table
 from gpupca.cli.tables.matrix import transposed
 from gpupca.cli.tables.names import NameFinder, clipped
 from gpupca.cli.tables.numbers import is_number, is_text
-from gpupca.cli.totals import Totals
+from gpupca.cli.totals import Totals, total_columns
 
 MEMORY_BYTES = 1 << 29  # of numbers held at once; more than this is streamed
 # The start of [0.1, 0.2], [ 0.1 0.2] or [np.float32(0.1), ...], quoted in a reason to leave it out.
@@ -65,6 +65,9 @@ def read(
         reading, used = Reading(columns, table.features(columns), group_by), set(columns)
         watched = [name for name in open_to_use if name not in used]
         totals = _collect(table, reading, watched, args)
+        if reading.left_out:
+            reasons |= reading.left_out
+            open_to_use = [name for name in open_to_use if name not in reasons]
         columns = [name for name in open_to_use if name in used or census.is_numeric(name)]
         if columns != reading.columns:
             continue
@@ -107,7 +110,10 @@ def not_features(table: Table, ruled_out: Sequence[str]) -> dict[str, str]:
 def _collect(
     table: Table, reading: Reading, watched: list[str], args: argparse.Namespace
 ) -> Totals | None:
-    """Fill `reading.groups`, and show the table's census the columns that are `watched`."""
+    """Fill `reading.groups`, and show the table's census the columns that are `watched`.
+
+    If the first batch shows columns of totals, stop there with them in `reading.left_out`.
+    """
     if group := _in_place(table, reading, args):
         reading.groups[None] = group
         return None
@@ -116,7 +122,12 @@ def _collect(
     labels = [*watched, *filter(None, [reading.group_by]), *(totals.labels if totals else ())]
     if not (reading.columns or watched):
         return None
+    unchecked = totals and not args.columns and reading.columns == reading.features
     for batch in table.batches(reading.columns, list(dict.fromkeys(labels)), strict=False):
+        if unchecked and (found := total_columns(table, reading.columns, batch.values)):
+            reading.left_out = dict.fromkeys(found, "the total of others; --columns fits it")
+            return None
+        unchecked = False
         for name in watched:
             table.census.update(name, batch.labels[name])
         if totals:
