@@ -14,6 +14,8 @@ from gpupca.cli.tables.columns import as_text
 from gpupca.cli.tables.names import Names, unique
 from gpupca.cli.tables.table import Batch
 
+_CELLS_AT_ONCE = 1 << 17  # quoting makes several copies of them
+
 
 def write_scores(path: Path, batches: Iterator[Batch], names: Names) -> None:
     """Write each batch's labels, then its values under `names`. `.npy` takes the values alone."""
@@ -40,9 +42,7 @@ def write_scores(path: Path, batches: Iterator[Batch], names: Names) -> None:
 
 def write_text(file: BinaryIO, batches: Iterator[Batch], names: Names, between: str = ",") -> None:
     for index, batch in enumerate(batches):
-        # All the labels in one array: Arrow's CSV writer takes kilobytes for each column.
-        cells = pa.chunked_array(map(as_text, batch.labels.values()), pa.string()).combine_chunks()
-        labels = [_joined(_quoted(cells), len(batch.rows), between)] if batch.labels else []
+        labels = [_labels(batch, between)] if batch.labels else []
         scores = (column.cast(pa.string()) for column in _scores(batch))
         lines = pc.binary_join_element_wise(*labels, *scores, between, null_handling="replace")
         text = _joined(lines, 1, "\n")[0].as_buffer()
@@ -53,11 +53,20 @@ def write_text(file: BinaryIO, batches: Iterator[Batch], names: Names, between: 
         file.writelines([text, b"\n"])
 
 
+def _labels(batch: Batch, between: str) -> pa.Array:
+    """Each row's labels as one text. Arrow's CSV writer would take kilobytes for each column."""
+    cells = pa.chunked_array(map(as_text, batch.labels.values()), pa.string()).combine_chunks()
+    places = np.arange(len(cells)).reshape(-1, len(batch.rows)).T
+    parts = np.array_split(places, min(len(cells) // _CELLS_AT_ONCE + 1, len(places)))
+    return pa.concat_arrays(
+        [_joined(_quoted(cells.take(p.ravel())), len(p), between) for p in parts]
+    )
+
+
 def _joined(cells: pa.Array, n_rows: int, between: str) -> pa.Array:
-    """Each row's text, from `cells` that come column by column."""
-    by_row = cells.take(np.arange(len(cells)).reshape(-1, n_rows).T.ravel())
+    """Each row's text, from `cells` that come row by row."""
     starts = np.arange(n_rows + 1) * (len(cells) // n_rows)
-    return pc.binary_join(pa.ListArray.from_arrays(starts, by_row), between)
+    return pc.binary_join(pa.ListArray.from_arrays(starts, cells), between)
 
 
 def _quoted(cells: pa.Array) -> pa.Array:
