@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _FILE_HELP = (
-    "a CSV, TSV, .xlsx, Parquet or .npy file, or a Parquet folder, with one sample in each row"
+    "a CSV, TSV, .xlsx, Parquet, Feather or .npy file, or a Parquet folder: a sample in each row"
 )
 _READING = "reading the file (its encoding, separator, decimal mark and header are detected)"
 _NAMES = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}

@@ -1,7 +1,9 @@
 """What other programs write by default, embeddings, transposed tables and very wide ones."""
 
+import contextlib
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from five_rows import FIVE, FIVE_SCORES, FIVE_VALUES, FIVE_VARIANCES, numbers, read_csv
 
-from gpupca.cli.tables.text import MOST_COLUMNS
+from gpupca.cli import main, summary
+from gpupca.cli.tables import text as text_tables
 
 X = np.random.default_rng(0).normal(size=(8, 3))
 COUNTS = np.random.default_rng(0).integers(0, 50, (8, 3))
@@ -40,6 +43,10 @@ WRITERS = {
     "pandas, two levels": lambda X, path: pd.DataFrame(
         X, pd.MultiIndex.from_product([[1, 2], [5, 6, 7, 8]])
     ).to_csv(path),
+    "pandas, Feather": lambda X, path: pd.DataFrame(
+        X, pd.Index(np.arange(8) ** 2, name="id"), list("abc")
+    ).to_feather(path),
+    "Polars, Feather": lambda X, path: pl.DataFrame(X).write_ipc(path),
     "Polars": lambda X, path: pl.DataFrame(X).write_csv(path),
     "savetxt": lambda X, path: np.savetxt(path, X),
     "savetxt, names": lambda X, path: np.savetxt(path, X, header="a b c"),
@@ -67,6 +74,23 @@ def test_two_levels_of_repeated_names_over_a_named_index(fits):
     assert fit["explained_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(wide.T))[::-1])
 
 
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_compressed_text(fits, refused, suffix):
+    pd.read_csv("five.csv").to_csv(path := Path(f"t.csv.{suffix}"))
+    assert fits(path.name)[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+    path.write_bytes(path.read_bytes()[:-20])
+    refused("fit", path.name)
+
+
+@pytest.mark.parametrize(
+    ("writer", "options"),
+    [("stata", {}), ("stata", {"version": 118}), ("pickle", {}), ("csv", {"compression": "xz"})],
+)
+def test_other_binary_files_are_refused_as_such(refused, writer, options):
+    getattr(pd.read_csv("five.csv"), f"to_{writer}")("t.bin", **options)
+    assert "t.bin is a binary file of a kind that is not read: save" in refused("fit", "t.bin")
+
+
 def test_polish_names_point_to_the_encoding(run, refused):
     Path("t.csv").write_text(FIVE.replace("x,y", "długość,wysokość"), "cp1250")
     assert "--encoding" in run("fit", "t.csv")
@@ -83,6 +107,11 @@ def test_a_workbook_of_several_sheets_needs_a_choice(fits, refused):
     (fit,) = fits("t.xlsx", "--sheet", "final")
     assert fit["columns"] == ["2019", "2020"]
     assert fit["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+
+
+def test_a_lone_sheet_without_data_says_so(refused):
+    pd.read_csv("five.csv")[:0].to_excel("t.xlsx", index=False, engine="openpyxl")
+    assert "has no rows of data below its names" in refused("fit", "t.xlsx")
 
 
 def test_a_sheet_of_notes_is_passed_over(fits):
@@ -138,14 +167,30 @@ def test_intervals_and_tags_are_labels(fits):
 
 
 @pytest.mark.parametrize(
-    "text", ["x\n1,5\n2,25\n3,75\n", "x\n1,5\n1,25\n3,75\n", "1,5\n2\n3,75\n", "1,5\n2,05\n3,7\n"]
+    "text",
+    [
+        "x\n1,5\n2,25\n3,75\n",
+        "x\n1,5\n1,25\n3,75\n",
+        "1,5\n2\n3,75\n",
+        "1,5\n2,05\n3,7\n",
+        "1,5\n-0,5\n3,7\n",
+        "x\n1,5%\n2,25%\n3,75%\n",
+        "x\n1,5E-03\n2,2E+00\n3,7E-01\n",
+    ],
 )
 def test_one_column_of_decimal_commas_is_refused_until_it_is_settled(fits, refused, text):
     Path("t.csv").write_text(text)
     assert "--separator ';'" in refused("fit", "t.csv")
-    column = np.array(text.strip("x").replace(",", ".").split(), float)
+    column = np.array(text.strip("x").replace("%", "").replace(",", ".").split(), float)
     (fit,) = fits("t.csv", "--separator", ";")
     assert fit["explained_variance"] == pytest.approx([column.var(ddof=1)])
+
+
+def test_bare_pairs_are_two_columns_and_a_note_names_the_other_reading(run, fits):
+    Path("t.csv").write_text("1,3\n3,1\n4,3\n5,3\n7,5\n")
+    assert fits("t.csv")[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
+    assert "if it is 1.5, add --separator ';'" in run("fit", "t.csv")
+    assert "--separator" not in run("fit", "t.csv", "--separator", ",") + run("fit", "five.csv")
 
 
 GENES = "gene,a,b,c,d,e\nx,1,3,4,5,7\ny,3,1,3,3,5\n"
@@ -185,13 +230,21 @@ def test_transpose_a_matrix(fits):
     assert fits("t.npy", "--transpose")[0]["explained_variance"] == pytest.approx(FIVE_VARIANCES)
 
 
+@pytest.fixture(scope="module")
+def wide_file():
+    """The values and the text of a table of 20 × 100,000."""
+    levels = np.arange(-999, 999) / 100
+    picks = np.random.default_rng(0).integers(len(levels), size=(20, 100_000))
+    rows = [[f"g{j}" for j in range(100_000)], *levels.astype(str).astype(object)[picks]]
+    return levels[picks], "\n".join(map(",".join, rows))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("n_fitted", [100_000, 2])
-def test_a_very_wide_file_takes_little_memory(n_fitted):
-    wide = np.random.default_rng(0).integers(-999, 999, (20, 100_000)) / 100
-    rows = [[f"g{j}" for j in range(100_000)], *wide.tolist()]
-    Path("t.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
-    options = "--columns g0 g1" if n_fitted == 2 else "--plot p.png --model m.npz --json"
+def test_a_very_wide_file_takes_little_memory(wide_file, n_fitted):
+    wide, text = wide_file
+    Path("t.csv").write_text(text)
+    options = "--columns g0 g1" if n_fitted == 2 else "--plot p.png --model m.npz"
     program = (
         f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); "
         "from gpupca.cli import main; "
@@ -206,6 +259,32 @@ def test_a_very_wide_file_takes_little_memory(n_fitted):
     np.testing.assert_allclose(np.linalg.norm(scores, axis=0)[:19], expected[:19])
 
 
+def test_json_holds_one_component_at_a_time(monkeypatch):
+    np.save("t.npy", wide := np.random.default_rng(0).normal(size=(40, 500)))
+    print_json, peaks = summary.print_json, []
+
+    def measured(*args):
+        tracemalloc.start()
+        print_json(*args)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    monkeypatch.setattr(summary, "print_json", measured)
+    with open("t.json", "w") as file, contextlib.redirect_stdout(file):
+        assert main(["fit", "t.npy", "--json", "--device", "cpu"]) == 0
+    assert peaks[0] < wide.nbytes  # as Python's floats, the components are four times that
+
+
+def test_wide_parquet_scores_have_few_row_groups(run, monkeypatch):
+    """Each group costs memory for every column, until the file is closed."""
+    monkeypatch.setattr(text_tables, "_MOST_ARROW_COLUMNS", 0)
+    monkeypatch.setattr(text_tables, "_CELLS_AT_ONCE", 1)
+    run("fit", "five.csv", "--scores", "s.parquet")
+    assert pq.read_metadata("s.parquet").num_row_groups == 1
+    scores = pd.read_parquet("s.parquet", columns=["name", "PC1", "PC2"]).set_index("name")
+    np.testing.assert_allclose(scores.loc[list("abcde")], FIVE_SCORES, atol=1e-12)
+
+
 def test_a_row_past_the_limit_is_refused(refused):
-    Path("t.csv").write_text("1," * MOST_COLUMNS + "1\n")
+    Path("t.csv").write_text("1," * text_tables.MOST_COLUMNS + "1\n")
     assert "over 1,000,000 cells in a row" in refused("fit", "t.csv")

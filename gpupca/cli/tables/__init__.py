@@ -1,4 +1,4 @@
-"""Tables as people save them: separated text, workbooks, Parquet and `.npy`, read in batches."""
+"""Tables as people save them: separated text, workbooks, Parquet, Feather and `.npy`."""
 
 import csv
 import io
@@ -25,10 +25,12 @@ def open_table(path: Path, dialect: Dialect) -> Table:
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is a pipe or a device: give a saved file")
         with path.open("rb") as file:
-            magic = file.read(6)
-    if magic.startswith(b"PAR1") and not magic[4:].decode("latin-1").isprintable():
+            magic = file.read(8)
+    if magic.startswith(b"PAR1") and not magic[4:6].decode("latin-1").isprintable():
         return ParquetTable(path, dialect)
-    if magic == b"\x93NUMPY":
+    if magic == b"ARROW1\0\0":
+        return ParquetTable(path, dialect, is_feather=True)
+    if magic[:6] == b"\x93NUMPY":
         return MatrixTable(path, dialect, np.load(path, mmap_mode="r", allow_pickle=False))
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _open_workbook(path, dialect)
@@ -46,6 +48,7 @@ def _open_workbook(path: Path, dialect: Dialect) -> Table:
         raise ValueError(f"{path} is an archive, or a damaged workbook: save it as CSV") from None
     # A sheet of notes has no two rows of numbers.
     tables = [rows for rows in sheets if sum(count_numbers(row) > 0 for row in rows[:1000]) > 1]
+    tables = tables or sheets  # a lone sheet is refused for its own fault
     if len(tables) != 1:
         raise ValueError(f"{path}: choose a --sheet of numbers among {listed(book.sheet_names)}")
     csv.writer(text := io.StringIO()).writerows(tables[0])

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import lzma
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 BLOCK_BYTES = 1 << 23
 _MOST_LINES_IN_A_CELL = 1000  # beyond that, an odd quote is an inch mark
-_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}  # Arrow has no xz
 # A table has few words. Given every code page to choose from, a detector takes Spanish for Thai.
 _KNOWN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 
@@ -21,7 +22,15 @@ _KNOWN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp
 class Blocks:
     def __init__(self, path: Path, encoding: str | None, text: str | None = None) -> None:
         self._path, self._text = path, text
-        encoding = encoding or chardet.detect(self._sample(), include_encodings=_KNOWN)["encoding"]
+        if not encoding:
+            encoding = chardet.detect(sample := self._sample(), include_encodings=_KNOWN)[
+                "encoding"
+            ]
+            if not encoding and 0 in sample:
+                raise ValueError(
+                    f"{path} is a binary file of a kind that is not read: save it as CSV, Parquet, "
+                    "Feather, .xlsx or .npy, or unpack it if it is not named .gz, .bz2, .xz or .zst"
+                )
         try:
             "".encode(encoding := encoding or "utf-8")
         except LookupError:
@@ -62,9 +71,13 @@ class Blocks:
     def _open(self, encoding: str) -> Iterator[io.TextIOWrapper]:
         path, text = self._path, self._text
         self._raw = pa.OSFile(bytes(path)) if text is None else pa.BufferReader(text.encode())
-        stream = pa.input_stream(self._raw, _COMPRESSION.get(path.suffix.lower()))
+        stream = pa.input_stream(self._raw, _COMPRESSION.get(suffix := path.suffix.lower()))
         try:
-            with io.TextIOWrapper(stream, encoding, newline="") as file:
+            with io.TextIOWrapper(
+                lzma.LZMAFile(stream) if suffix == ".xz" else stream, encoding, newline=""
+            ) as file:
                 yield file
         except UnicodeError:
             raise ValueError(f"{path} is not {self.encoding} text: set --encoding") from None
+        except (EOFError, lzma.LZMAError) as error:
+            raise ValueError(f"{path} is damaged, or is not xz: {error}") from None

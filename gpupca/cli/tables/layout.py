@@ -29,14 +29,19 @@ def find_separator(lines: Sequence[str]) -> str:
         ((width, total),) = digits.most_common(1)
         return total > 0, total > 0 and width in wordy, total
 
-    odd = [line for line in lines if not re.fullmatch(r"\s*([-+]?[\d.]+,\d+)?\s*", line)]
+    odd = [line for line in lines if line.strip() and not is_pair(line)]
     # Pairs of whole numbers are two columns, unless a name, a lone number or a zero says otherwise.
-    doubt = odd or any(re.search(r",0\d", line) for line in lines)
+    doubt = odd or any(re.search(r",0\d|[-−]0,", line) for line in lines)
     if doubt and not re.search(r"[,;\t|]", "".join(odd)) and "," in "".join(lines):
         raise ValueError(
             "if this is one column of decimal commas, add --separator ';', or else ','"
         )
     return max(SEPARATORS, key=merit)
+
+
+def is_pair(line: str) -> bool:
+    """Whether the line is as good a number with a decimal comma as it is two cells."""
+    return bool(re.fullmatch(r'[^",]*\d,\d[^",]*', line)) and parse(line, ",") is not None
 
 
 def find_header(rows: Sequence[Row]) -> int:

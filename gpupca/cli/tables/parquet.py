@@ -1,4 +1,4 @@
-"""Parquet: one file, or a folder of them as Spark, Dask and Polars write it."""
+"""Parquet: one file, or a folder of them as Spark, Dask and Polars write it. Also Feather."""
 
 import re
 from collections import Counter
@@ -18,9 +18,9 @@ from gpupca.sources.embeddings import Lists, arrow_lengths, element_names
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path, dialect: Dialect) -> None:
-        if path.is_dir():
-            folder, partitions = _open_folder(path)
+    def __init__(self, path: Path, dialect: Dialect, is_feather: bool = False) -> None:
+        if is_feather or path.is_dir():
+            folder, partitions = _open_dataset(path, is_feather)
             schema, self._n_rows = folder.schema, folder.count_rows()
             self._read = partial(folder.to_batches, batch_readahead=1, fragment_readahead=1)
         else:
@@ -73,10 +73,12 @@ def _embedding_length(column: pa.ChunkedArray) -> int:
     return int(length) if regular and length > 1 else 0
 
 
-def _open_folder(path: Path) -> tuple["pa.dataset.Dataset", set[str]]:
-    """The folder's files as one dataset, and the columns that come from names like year=2020."""
+def _open_dataset(path: Path, is_feather: bool) -> tuple["pa.dataset.Dataset", set[str]]:
+    """A Feather file or a Parquet folder, and the columns that come from names like year=2020."""
     import pyarrow.dataset as ds
 
+    if is_feather:
+        return ds.dataset(path, format="feather"), set()
     try:
         found = ds.dataset(path, format="parquet", partitioning="hive")
         schemas = [file.physical_schema for file in found.get_fragments()]

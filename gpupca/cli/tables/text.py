@@ -5,7 +5,7 @@ import csv
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +17,11 @@ from gpupca.cli.tables import layout
 from gpupca.cli.tables.blocks import Blocks
 from gpupca.cli.tables.names import Names, clipped
 from gpupca.cli.tables.numbers import count_numbers, is_text
-from gpupca.cli.tables.table import Batch, Dialect, Table
+from gpupca.cli.tables.table import BATCH_CELLS, Batch, Dialect, Table
 
 MOST_COLUMNS = 1_000_000
 _MOST_ARROW_COLUMNS = 10_000  # Arrow takes 5 kB for each
-_CELLS_AT_ONCE = 1 << 18  # as Python strings, of about 60 bytes each
+_CELLS_AT_ONCE = 1 << 16  # as Python strings, of about 60 bytes each
 _TOP_ROWS, _COLUMNS_SAMPLED = 200, 1000
 csv.field_size_limit(2**31 - 1)  # a label may be a whole document
 
@@ -50,6 +50,8 @@ class TextTable(Table):
             self.notes["header"] = "the file has no column names; if it has, add --header-row"
         elif start > 1 or count_numbers(header[:_COLUMNS_SAMPLED]):
             self.notes["header"] = f"the column names are in row {start}; if not, set --header-row"
+        if not dialect.separator and all(map(layout.is_pair, filter(str.strip, lines))):
+            self.notes["pairs"] = "1,5 is read as two columns; if it is 1.5, add --separator ';'"
         if not dialect.encoding and (found := self._blocks.encoding).startswith("cp"):
             self.notes["encoding"] = f"the text is read as {found}; if garbled, add --encoding"
         self._survey(header, dict(enumerate(top[start:], start + 1)))
@@ -118,16 +120,33 @@ class TextTable(Table):
         return batch
 
     def _read_uneven(self, block: bytes, numeric: Names, labels: Names) -> Iterator[Batch]:
-        evened, position = self._evened(block), {name: j for j, name in enumerate(self.names)}
-        chosen, n_rows = [position[name] for name in numeric], _CELLS_AT_ONCE // len(position) + 1
-        while part := dict(islice(evened, n_rows)):
-            rows = list(part.values())
-            flat = [row[j] for row in rows for j in chosen]
-            self.numbers.learn([flat])
-            values = self.numbers.read(pa.array(flat, pa.string()), len(rows))
-            cells = pa.chunked_array([[r[position[n]] for n in labels for r in rows]], pa.string())
-            texts = {name: cells.slice(j * len(rows), len(rows)) for j, name in enumerate(labels)}
-            yield Batch(values, texts, np.array(list(part)), lambda i, n: rows[i][position[n]])  # noqa: B023
+        position = {name: j for j, name in enumerate(self.names)}
+        chosen, shown = (np.array([position[n] for n in some], int) for some in (numeric, labels))
+        for rows, cells in self._packed(block):
+            starts = np.arange(len(rows))[:, None] * len(position)
+            flat = cells.take((starts + chosen).ravel())
+            if not self.numbers.decimal:
+                self.numbers.learn([flat.unique().to_pylist()])
+            values = self.numbers.read(flat, len(rows))
+            flat = pa.chunked_array([cells.take((starts + shown).ravel("F"))])
+            texts = {name: flat.slice(j * len(rows), len(rows)) for j, name in enumerate(labels)}
+            yield Batch(values, texts, rows, lambda i, n: cells[starts[i, 0] + position[n]])  # noqa: B023
+
+    def _packed(self, block: bytes) -> Iterator[tuple[np.ndarray, pa.Array]]:
+        """Row numbers and cells. A batch costs much for each column, so it has many rows."""
+        evened, width = self._evened(block), len(self.names)
+        while True:
+            rows: list[int] = []
+            parts = []
+            for part in iter(lambda: dict(islice(evened, _CELLS_AT_ONCE // width + 1)), {}):
+                rows += part
+                parts.append(pa.array([*chain.from_iterable(part.values())], pa.string()))
+                if len(rows) * width >= BATCH_CELLS:
+                    break
+            if not rows:
+                return
+            parts = [pa.concat_arrays(parts)]  # which frees them
+            yield np.array(rows), parts[0]
 
     def _evened(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not a blank line, with its number, and as wide as the names."""
