@@ -212,6 +212,10 @@ class Backend(ABC):
         return a @ b
 
     @abstractmethod
+    def combination(self, shares: Array, rows: Array) -> Array:
+        """shares·rows, without dropping the rows whose shares are faint. See faint.py."""
+
+    @abstractmethod
     def eigh(self, a: Array) -> tuple[Array, Array]:
         """Ascending eigenvalues, and eigenvectors as columns, computed in a's precision."""
 

@@ -237,7 +237,7 @@ class DenseSource(Source):
                         roots = backend.asarray(scales[tile.span])
                         image -= offset * roots.astype(precision)
                         sums = sums + image @ roots
-                total = add_into(total, backend.matmul(image, lines))
+                total = add_into(total, backend.combination(image, lines))
             return total, sums
 
         # Four times the width, for tiles that spread the cost of adding up their results.

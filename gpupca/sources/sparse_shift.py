@@ -7,11 +7,13 @@ would cancel in a crowded column, such as a timestamp, so those few are read as 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..backends import backend_of
 from ..backends.algebra import put
 from ..backends.base import FLOAT64, Array, DType, Shift, spans
+from ..backends.faint import faint_rows
 from ..backends.sparse import ALL, SparseMatrix
 from .sums import add_into, pairwise_sum
 
@@ -71,11 +73,12 @@ class Shifted(NamedTuple):
         def add_up(parts: Iterator[_Part]) -> tuple[Array, Array, Array]:
             total, along, crowded = None, 0.0, 0.0
             for span, rows, dense, image in parts:
-                term = rows.transposed.times(_scaled(image, self.row_scale, span), precision)
+                term = _combination(rows, image, self.row_scale, span, precision)
                 total = term if total is None else add_into(total, term)
                 along = along + _summed(image, self.down, span)
                 if dense is not None:
-                    crowded = crowded + _transposed_product(dense, image, backend.matmul)
+                    shares = image.astype(dense.dtype, copy=False).T
+                    crowded = crowded + backend.combination(shares, dense).T.astype(FLOAT64)
             return total, along, crowded
 
         backend = self.matrix.backend
@@ -145,8 +148,18 @@ def column_moments(matrix: SparseMatrix, row_scale: Array | None, precision: DTy
     return pairwise_sum(matrix.share_rows(2, lambda given: pairwise_sum(map(of_rows, given)))).T
 
 
-def _transposed_product(dense: Array, image: Array, matmul: Callable[..., Array]) -> Array:
-    return matmul(dense.T, image.astype(dense.dtype, copy=False)).astype(FLOAT64, copy=False)
+def _combination(
+    rows: SparseMatrix, image: Array, row_scale: Array | None, span: slice, precision: DType
+) -> Array:
+    """rowsᵀ·diag(row_scale)·image. The host sums in float64, and keeps faint rows apart."""
+    shares = _scaled(image, row_scale, span)
+    if not rows.backend.is_synchronous or not len(faint := faint_rows(image.T, FLOAT64)):
+        return rows.transposed.times(shares, precision)
+    apart = np.zeros_like(shares)
+    apart[faint] = shares[faint]
+    return rows.transposed.times(shares - apart, precision) + rows.transposed.times(
+        apart, precision
+    )
 
 
 def _scaled(block: Array, scale: Array | None, span: slice = ALL) -> Array:

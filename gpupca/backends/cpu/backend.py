@@ -25,6 +25,7 @@ from ..base import (
     is_instance,
     spans,
 )
+from ..faint import host_combination
 from .memory import free_host_bytes
 from .plan import divide
 from .shared_tile import BAND_BYTES, Crew, SharedTile
@@ -118,6 +119,9 @@ class CpuBackend(Backend):
 
     def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
         return HostTile(slice(0, len(values)), values, shift, precision, Scratch())
+
+    def combination(self, shares: Array, rows: Array) -> Array:
+        return host_combination(shares, rows)
 
     # numpy.linalg computes float32 input in float64, so real float32 needs SciPy's LAPACK.
 

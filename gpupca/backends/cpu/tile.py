@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..base import FLOAT64, Arithmetic, Array, DType, Shift, Tile, is_column_major, result_dtype
+from ..faint import host_combination
 
 # Sums in the tile's own precision run over this many terms at most, then go on in float64.
 _FOLD = 16
@@ -52,7 +53,7 @@ class HostTile(Tile):
         tile = self.values()
         moments = self.moments()
         if probes is not None:
-            moments = np.concatenate([moments, np.dot(np.dot(probes.T, tile.T), tile)])
+            moments = np.concatenate([moments, host_combination(np.dot(probes.T, tile.T), tile)])
         order = tile.shape[1]
         out = self._scratch.take("gram", (order, order), self._precision)
         # NumPy sees the symmetry and calls syrk. `matmul` would hold the GIL for a small result.

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from ..base import Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
 from ..cpu.backend import CPU
+from ..faint import device_combination
 from . import memory as cuda_memory
 from .rates import Peaks
 from .staging import staged, uploaded
@@ -142,6 +143,9 @@ class CudaBackend(Backend):
 
     def tile(self, values: Array, shift: Shift, precision: DType) -> Tile:
         return self._tile(slice(0, len(values)), values, shift, precision)
+
+    def combination(self, shares: Array, rows: Array) -> Array:
+        return device_combination(cupy, self.matmul, shares, rows)
 
     def matmul(self, a: Array, b: Array) -> Array:
         return gemm(a, b)

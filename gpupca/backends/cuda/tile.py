@@ -6,6 +6,7 @@ import cupy
 import cupy.cublas
 
 from ..base import FLOAT32, FLOAT64, Arithmetic, Array, DType, Shift, Sweep, Tile
+from ..faint import device_combination
 from . import kernels
 from .digits import digit_gram
 from .rates import FUSED_ORDER, Peaks
@@ -84,7 +85,8 @@ class DeviceTile(Tile):
         tile, moments = self._prepare(None if self._is_ready() else self._precision, moments=True)
         tile = self._block if tile is None else tile
         if probes is not None:
-            moments = cupy.concatenate([moments, gemm(gemm(tile, probes).T, tile)])
+            images = device_combination(cupy, gemm, gemm(tile, probes).T, tile)
+            moments = cupy.concatenate([moments, images])
         if wide and _has_fused_gram(backend, tile, Shift()):
             return kernels.gram(tile, Shift(), backend.multiprocessors)[:-2], moments
         return _symmetric_product(tile) if wide else gemm(tile.T, tile), moments
