@@ -24,7 +24,7 @@ _SUMMARY = rf"(?i)^\s*({_TOTAL}|{_AVERAGE})[.:]?\s*$"
 _FEWEST_TERMS = 4  # with fewer values in a column, one is the sum of the rest by chance
 _ROUNDING = 2e-4  # published totals are rounded
 _COARSE_ROUNDING = 1e-2  # as in 33.3 + 33.3 + 33.3 = 100, for a column that is named a total
-_FEWEST_ROWS_NAMED = 3  # in two rows of small counts, such a column is the sum by chance
+_FEWEST_ROWS = 3  # in two rows of small counts, such a column is the sum by chance
 _ROWS_SAMPLED, _MOST_NAMED = 200, 50  # these bound the search for a column of totals
 
 
@@ -90,17 +90,16 @@ class Totals:
 
 
 def total_columns(table: Table, columns: Names, values: np.ndarray) -> list[str]:
-    """The columns that are surely totals of those beside them. One that only may be is an error."""
+    """The columns that are named as totals, and are. One that is so in most rows is an error."""
     values = values[:: len(values) // _ROWS_SAMPLED + 1].astype(np.float64)
     is_total = re.compile(rf"(?i)({_TOTAL})[.:]?").fullmatch
     named = [name for name in columns if is_total(name.replace("_", " "))][:_MOST_NAMED]
     rest = list(columns)
     for name in [*named, *named]:  # a grand total shows only once its subtotals are gone
-        if name in rest and _share_summed(values, j := rest.index(name), True) == 1:
+        if name in rest and _share_summed(values, j := rest.index(name)) == 1:
             values = np.delete(values, j, axis=1)
             del rest[j]
-    doubtful = [n for n in named if n in rest and _share_summed(values, rest.index(n), True)]
-    doubtful += [rest[j] for j in (len(rest) - 1, 0) if _share_summed(values, j, False) == 1]
+    doubtful = [n for n in named if n in rest and _share_summed(values, rest.index(n))]
     if doubtful:
         raise ValueError(
             f"{table.path}, column {clipped(doubtful[0])!r} may be the total of those beside it: "
@@ -111,16 +110,11 @@ def total_columns(table: Table, columns: Names, values: np.ndarray) -> list[str]
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _share_summed(values: np.ndarray, j: int, is_named: bool) -> float:
+def _share_summed(values: np.ndarray, j: int) -> float:
     """The share of rows where column `j` is the sum of its neighbours, for the best run of them.
 
-    It is 0 unless it is over half. A run may stop short of an ID or a year. Without a name to go
-    by, it spans half the columns.
+    It is 0 unless it is over half. A run may stop short of an ID or a year.
     """
-    rounding = _COARSE_ROUNDING if is_named else _ROUNDING
-    fewest_rows, shortest = (
-        (_FEWEST_ROWS_NAMED, 2) if is_named else (_FEWEST_TERMS + 1, values.shape[1] // 2)
-    )
     values = values[~np.isnan(values[:, j])]
     total, best = values[:, j, None], 0.0
     for side in values[:, j + 1 :], values[:, :j][:, ::-1]:
@@ -128,12 +122,12 @@ def _share_summed(values: np.ndarray, j: int, is_named: bool) -> float:
         # The largest part sets no tolerance, or a column would be the total of its near copy.
         sizes = abs(parts).cumsum(axis=1)
         lesser = sizes - np.maximum.accumulate(abs(parts), axis=1)
-        agrees = abs(parts.cumsum(axis=1) - total) <= rounding * lesser
+        agrees = abs(parts.cumsum(axis=1) - total) <= _COARSE_ROUNDING * lesser
         filled = (sizes > 0) | (total != 0)
         agreeing = (agrees & filled).sum(axis=0)
         # A gap was summed as zero, or it hides a part: it excuses a row, but not most rows.
         shares = agreeing / (filled & (agrees | ~has_gap)).sum(axis=0)
-        telling = (agrees & (lesser > 0)).sum(axis=0) >= fewest_rows
+        telling = (agrees & (lesser > 0)).sum(axis=0) >= _FEWEST_ROWS
         telling &= 2 * agreeing > filled.sum(axis=0)
-        best = max(best, shares[shortest - 1 :][telling[shortest - 1 :]].max(initial=0))
+        best = max(best, shares[telling].max(initial=0))
     return best

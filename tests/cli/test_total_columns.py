@@ -61,14 +61,11 @@ def test_a_table_with_both_margins(run, fits):
     check(fits("t.csv", "--transpose", "--header-row", "1")[0], PARTS)
 
 
-@pytest.mark.parametrize(
-    ("name", "total"), [("in all", SUM), ("Total", SUM + 9 * (SUM.index == 3))]
-)
-def test_a_doubtful_total_is_refused_until_it_is_settled(fits, refused, name, total):
-    frame = PARTS.assign(**{name: total})
+def test_a_doubtful_total_is_refused_until_it_is_settled(fits, refused):
+    frame = PARTS.assign(Total=SUM + 9 * (SUM.index == 3))
     message = refused("fit", save(frame))
-    assert f"column {name!r} may be the total" in message
-    check(fits("t.csv", "--exclude", name)[0], PARTS)
+    assert "column 'Total' may be the total" in message
+    check(fits("t.csv", "--exclude", "Total")[0], PARTS)
     check(fits("t.csv", *shlex.split(message[message.index("--columns") :]))[0], frame)
 
 
@@ -76,14 +73,10 @@ ORDINARY = {
     "only named so": PARTS.assign(total_cholesterol=RANDOM.integers(20, 130, 12)),
     "a sum in the few rows without gaps": PARTS.assign(c=PARTS.c[:3], Total=SUM),
     "a copy": PARTS.assign(Total=PARTS.c),
-    "a copy among zeros": PARTS.assign(b=0, d=PARTS.c),
-    "near copies": PARTS.assign(start=1.7e9 + SUM, end=1.7e9 + SUM + 7),
-    "indicators and an intercept": pd.get_dummies(PARTS.a % 3, "is", dtype=int).assign(one=1),
-    "too few rows to tell": PARTS.assign(d=SUM)[:4],
-    "a sum of a few among many": (PARTS**2)
-    .add_prefix("sq ")
-    .join(PARTS[["a", "b"]])
-    .assign(end=PARTS.a + PARTS.b),
+    "a copy among zeros": PARTS.assign(b=0, Total=PARTS.c),
+    "near copies": PARTS.assign(start=1.7e9 + SUM, Total=1.7e9 + SUM + 7),
+    "too few rows to tell": PARTS.assign(Total=SUM)[:2],
+    "a sum under another name": PARTS.assign(d=SUM),
 }
 
 

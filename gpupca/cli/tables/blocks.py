@@ -23,9 +23,8 @@ class Blocks:
     def __init__(self, path: Path, encoding: str | None, text: str | None = None) -> None:
         self._path, self._text = path, text
         if not encoding:
-            encoding = chardet.detect(sample := self._sample(), include_encodings=_KNOWN)[
-                "encoding"
-            ]
+            sample = self._sample()
+            encoding = chardet.detect(sample, include_encodings=_KNOWN)["encoding"]
             if not encoding and 0 in sample:
                 raise ValueError(
                     f"{path} is a binary file of a kind that is not read: save it as CSV, Parquet, "
