@@ -213,7 +213,7 @@ class Backend(ABC):
 
     @abstractmethod
     def combination(self, shares: Array, rows: Array) -> Array:
-        """shares·rows, without dropping the rows whose shares are faint. See faint.py."""
+        """shares·rows, with faint rows summed apart as in faint.py: on a GPU, only in float64."""
 
     @abstractmethod
     def eigh(self, a: Array) -> tuple[Array, Array]:

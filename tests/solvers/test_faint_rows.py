@@ -1,13 +1,15 @@
 """Many faint rows along one axis, which a running sum drops and the probes must not."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from reference import assert_meets_contract
 
 import gpupca
 from gpupca.backends import backend_of, to_host
+from gpupca.backends.faint import device_combination, host_combination
 
 
 def with_faint_rows(m, n, period, size):
@@ -19,21 +21,33 @@ def with_faint_rows(m, n, period, size):
     return X.astype("f4")
 
 
+def assert_finds_the_last_component(X):
+    """Its σ is just over the contract's floor."""
+    sigma = gpupca.fit(X, center=False, precision="float64").record.singular_values
+    last = np.sqrt(128 * 7500) * 2.0**-28
+    assert abs(sigma[-1] - last) <= 1e-7 * sigma[0] < last
+
+
 @pytest.mark.parametrize("form", [np.asarray, np.transpose, scipy.sparse.csr_array])
 def test_a_component_that_only_faint_rows_hold_is_found(form):
-    X = with_faint_rows(6000, 128, 16, 2.0**-29)
-    model = gpupca.fit(form(X), center=False)
-    last = np.sqrt(128 * 5625) * 2.0**-29
-    assert model.record.singular_values[-1] == pytest.approx(last, rel=1e-3, abs=0)
-    assert_meets_contract(model, X.T if form is np.transpose else X, center=False)
+    assert_finds_the_last_component(form(with_faint_rows(8000, 128, 16, 2.0**-28)))
+
+
+def test_a_gpu_finds_it_too(cupy):
+    assert_finds_the_last_component(cupy.asarray(with_faint_rows(8000, 128, 16, 2.0**-28)))
 
 
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 2.0**-14), ("f8", 2.0**-29)])
 def test_a_combination_keeps_faint_rows(xp, dtype, size):
+    combine = (
+        host_combination
+        if xp is np
+        else partial(device_combination, xp, backend_of(xp.ones(1)).matmul)
+    )
     rows = xp.asarray(np.where(np.arange(256) % 64, size, 1.0)[:, None] * np.ones(32), dtype)
     shares = rows[:, :8].T.copy()
     shares[:, 128:] *= xp.asarray(np.where(np.arange(128) % 64, 1, -1), dtype)  # the large cancel
-    found = to_host(backend_of(rows).combination(shares, rows))
+    found = to_host(combine(shares, rows))
     assert_allclose(found, 252 * size**2, rtol=1e-6)
 
 

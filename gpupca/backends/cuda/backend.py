@@ -10,7 +10,7 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..base import Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
+from ..base import FLOAT64, Arithmetic, Array, Backend, DType, Shift, Sweep, T, Tile, cut, spans
 from ..cpu.backend import CPU
 from ..faint import device_combination
 from . import memory as cuda_memory
@@ -145,6 +145,8 @@ class CudaBackend(Backend):
         return self._tile(slice(0, len(values)), values, shift, precision)
 
     def combination(self, shares: Array, rows: Array) -> Array:
+        if rows.dtype != FLOAT64:  # the iteration's, whose work a second group would double
+            return self.matmul(shares, rows)
         return device_combination(cupy, self.matmul, shares, rows)
 
     def matmul(self, a: Array, b: Array) -> Array:
