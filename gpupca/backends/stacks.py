@@ -100,16 +100,17 @@ class Stacks(ABC):
         """
 
     @abstractmethod
-    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
+    def jacobi(self, grams: Array, factors: Array, slack: Array | None) -> tuple[Array, Array]:
         """As `eigh`, and as accurate among small columns as among large ones.
 
-        It may leave entries of up to each matrix's `slack` off the diagonal.
+        It may leave entries of up to each matrix's `slack` off the diagonal, before `factors`.
         """
 
     @abstractmethod
-    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
+    def eigh(self, grams: Array, factors: Array, is_rough: bool) -> tuple[Array, Array]:
         """Descending eigenvalues, and eigenvectors as rows. It may overwrite `grams`.
 
+        The columns are multiplied by `factors` first, which may be one for each matrix.
         If `is_rough`, the vectors need only be orthonormal to `ROUGHNESS`. A matrix that is
         not finite harms no other.
         """
@@ -131,19 +132,9 @@ class Stacks(ABC):
         """
         moments, grams = self.gram(stack, rows, resolved)
         factors = 1 / self.divisors(moments, rows, scaled)
-        if scaled:
-            grams *= factors
-            grams *= factors[:, None]
-        else:
-            grams *= factors * factors
-            slack = slack if slack is None else slack * factors[0] ** 2
         if slack is not None or len(grams) <= self.jacobi_order:
-            return moments, *self.jacobi(grams, slack)
-        return moments, *self.eigh(grams, is_rough=resolved > 0)
-
-    def finite(self, grams: Array) -> Array:
-        """With zeros for NaN and infinity, which may stop an eigensolver or keep it going."""
-        return self.xp.where(self.xp.isfinite(grams), grams, 0.0)
+            return moments, *self.jacobi(grams, factors, slack)
+        return moments, *self.eigh(grams, factors, is_rough=resolved > 0)
 
     def divisors(self, moments: Moments, rows: Rows, scaled: bool) -> Array:
         """Each column's norm, or else the largest in its matrix. One stands in for zero."""

@@ -34,7 +34,7 @@ def awkward(n):
 
 
 def pairs(solve, matrices, *options):
-    values, vectors = solve(matrices.copy().T, *options)
+    values, vectors = solve(matrices.copy().T, np.ones((1, len(matrices))), *options)
     return values.T, vectors.transpose(2, 0, 1)
 
 

@@ -143,11 +143,12 @@ def add_to(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def pair_sums(_: Any, first: Any, second: Any) -> Any:
-    """The sums of neighbouring pairs: those of `first`, and then those of `second`."""
+    """Within each four lanes: the sums of `first`'s two pairs, and then of `second`'s."""
     width = first.vector.count
+    evens = [four + at for four in range(0, width, 4) for at in (0, 2, width, width + 2)]
 
     def emit(_: Any, builder: Any, signature: Any, given: Any) -> Any:
-        picks = (list(range(odd, 2 * width, 2)) for odd in (0, 1))
+        picks = ([at + odd for at in evens] for odd in (0, 1))
         masks = (ir.Constant(ir.VectorType(_INDEX, width), each) for each in picks)
         return builder.fadd(*(builder.shuffle_vector(*given, mask) for mask in masks))
 
@@ -223,9 +224,10 @@ def load_within(_: Any, array: Any, index: Any, like: Any) -> Any:
 
 def _emit_load(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     wanted = signature.return_type.vector
-    address, vector = _address(context, builder, signature, given, wanted.count)
+    address = _address(context, builder, signature, given, wanted.count)[0]
     values = builder.load(address, align=1)
-    return values if vector == wanted else builder.fpext(values, wanted)
+    convert = builder.fpext if wanted.element == ir.DoubleType() else builder.fptrunc
+    return convert(values, wanted)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -238,6 +240,22 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, lanes), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store_fours(_: Any, array: Any, index: Any, step: Any, lanes: Any) -> Any:
+    """As `store`, with each four lanes `step` after the last."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        data, at, apart, vector = given
+        for first in range(0, lanes.vector.count, 4):
+            mask = ir.Constant(ir.VectorType(_INDEX, 4), list(range(first, first + 4)))
+            address = _address(context, builder, signature, (data, at), 4)[0]
+            builder.store(builder.shuffle_vector(vector, vector, mask), address, align=1)
+            at = builder.add(at, apart)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp, lanes), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -59,8 +59,8 @@ class CudaStacks(Stacks):
             grams -= moments.sums[:, None] * (moments.sums / rows.totals)
         return moments, grams
 
-    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
-        matrices = cupy.ascontiguousarray(self.finite(grams).T)
+    def jacobi(self, grams: Array, factors: Array, slack: Array | None) -> tuple[Array, Array]:
+        matrices = _prepared(grams, factors)
         count, n, _ = matrices.shape
         values, work, vectors = cupy.empty((count, n)), *map(cupy.empty, [matrices.shape] * 2)
         threads = min(-(-n * n // 128) * 32, 1024)
@@ -68,13 +68,11 @@ class CudaStacks(Stacks):
         kernels.launch(kernels.instance("stacks.cu", "stack_jacobi"), (count,), threads, *arguments)
         return values.T, vectors.transpose(1, 2, 0)
 
-    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
+    def eigh(self, grams: Array, factors: Array, is_rough: bool) -> tuple[Array, Array]:
         """cuSOLVER's XsyevBatched. CuPy's `eigh` calls syevjBatched, which is slow above 32."""
         from nvmath.bindings import cusolverDn as solver
 
-        matrices = cupy.ascontiguousarray(
-            self.finite(grams).T
-        )  # their eigenvectors replace them, as rows
+        matrices = _prepared(grams, factors)  # their eigenvectors replace them, as rows
         count, n, _ = matrices.shape
         values, status = cupy.empty((count, n)), cupy.empty(count, np.int32)
         handle, options = cupy.cuda.device.get_cusolver_handle(), solver.create_params()
@@ -129,3 +127,10 @@ class CudaStacks(Stacks):
 
 def _room(size: int) -> int:
     return memory.usable_bytes(min(_ROOM_PER_BYTE * size, _AMPLE_ROOM))
+
+
+def _prepared(grams: Array, factors: Array) -> Array:
+    """Count × n × n, with zeros for NaN and infinity, which may stop a solver or keep it going."""
+    grams *= factors
+    grams *= factors[:, None]
+    return cupy.ascontiguousarray(cupy.where(cupy.isfinite(grams), grams, 0.0).T)

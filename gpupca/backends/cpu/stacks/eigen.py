@@ -12,7 +12,9 @@ _EPS = EPS[FLOAT64]
 
 
 @compiled
-def by_tridiagonal(grams: Array, values: Array, vectors: Spaced, gap: float) -> None:
+def by_tridiagonal(
+    grams: Array, factors: Array, values: Array, vectors: Spaced, gap: float
+) -> None:
     """A matrix whose eigenvalues are all `gap` of its norm apart takes the quicker, twisted way.
 
     With a `gap` of one, none does.
@@ -24,7 +26,7 @@ def by_tridiagonal(grams: Array, values: Array, vectors: Spaced, gap: float) -> 
     scales, notes, ends = notebook(n)
     zero, one = splat(0.0), splat(1.0)
     for first in range(0, count, WIDTH):
-        gather(grams, first, line, a)
+        gather(grams, factors, first, line, a, room)
         reduce(a, n, line, diagonal, off, room)
         size = is_apart = zero
         for i in range(n):

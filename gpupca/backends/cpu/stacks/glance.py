@@ -8,10 +8,23 @@ import numpy as np
 from ...base import FLOAT32, SQUARES_RANGE, Array
 from ...stacks import TILE_ROWS
 from ..compiling import compiled
-from ..lanes import WIDTH, add_to, load, load_within, multiply_add, prefetch, splat, store
+from ..lanes import (
+    WIDTH,
+    add_to,
+    load,
+    load_like,
+    load_within,
+    multiply_add,
+    prefetch,
+    singles,
+    splat,
+    splat_like,
+    store,
+)
 
 _LEAST, _MOST = SQUARES_RANGE[FLOAT32]
 _PLACES = np.arange(1, 33) * 0.6180339887 % 1  # golden steps fall in with no period of the rows
+_LANES = 16
 _SAMPLED_ROWS = 6  # for each column
 _FAINT_OCTAVES = 9  # the square of a row so far down is one rounding of a tile of the largest
 _OCTAVE = 2**23  # what doubling adds to a float32's bits
@@ -83,25 +96,26 @@ def has_eigenvalues(
 ) -> bool:
     """Whether the sample's correlation matrix has so many that stand for more than `least`.
 
-    They are as many as the positive pivots of L·D·Lᵀ, once the diagonal is lowered.
+    They are as many as the positive pivots of L·D·Lᵀ, once the diagonal is lowered. `factor` is
+    float32 room for that.
     """
     # A sample's eigenvalues spread out, which puts the last one low.
     kept = 1 - least * (1 - count / rows)
-    found = 0
+    zero, found = singles(_LANES), 0
     for i in range(n):
-        for at in range(i * side, i * side + i + 1, WIDTH):
-            store(factor, at, load(gram, at))
+        for at in range(i * side, i * side + i + 1, _LANES):
+            store(factor, at, load_like(gram, at, zero))
         factor[i * side + i] *= kept
     for k in range(n - 1, -1, -1):
         lead = factor[k * side + k]
         found += lead > 0
         if found == count or found + k < count:
             break
-        for j in range(0, k, WIDTH):
-            row = load(factor, k * side + j) * splat(-1 / lead)
+        for j in range(0, k, _LANES):
+            row = load_like(factor, k * side + j, zero) * splat_like(-1 / lead, zero)
             for i in range(j, k):
-                share, at = splat(factor[np.uintp(k * side + i)]), i * side + j
-                store(factor, at, multiply_add(share, row, load(factor, at)))
+                share, at = splat_like(factor[np.uintp(k * side + i)], zero), i * side + j
+                store(factor, at, multiply_add(share, row, load_like(factor, at, zero)))
     return found == count
 
 

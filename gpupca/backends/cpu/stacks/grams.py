@@ -65,7 +65,7 @@ def form_grams(
                 store(lost, j, error)
                 store(magnitudes, j, magnitude)
             for i in range(0, n, 4):
-                left = i // WIDTH * _PANEL + i % WIDTH, WIDTH
+                left = i // WIDTH * _PANEL + i % WIDTH, WIDTH, 1
                 for j in range(0, i + 1, WIDTH):
                     right = j * TILE_ROWS, WIDTH
                     add_block(tile, left, right, height, zero, gram, i * side + j, side)

@@ -25,14 +25,18 @@ def workspace(n: int) -> tuple[int, Array, Array, Array]:
 
 
 @compiled
-def gather(grams: Array, first: int, line: int, a: Array) -> None:
-    """The lower triangles of a group of count × n × n matrices, into `a`."""
+def gather(grams: Array, factors: Array, first: int, line: int, a: Array, room: Array) -> None:
+    """The lower triangles of a group of count × n × n matrices, times their columns' `factors`."""
     count, n, _ = grams.shape
     for i in range(n):
         for lane in range(WIDTH):  # spare lanes repeat the last matrix
             matrix = np.uintp(min(first + lane, count - 1))
+            room[np.uintp(i * WIDTH + lane)] = factors[np.uintp(min(i, len(factors) - 1)), matrix]
             for j in range(i + 1):
                 a[np.uintp(j * line + i * WIDTH + lane)] = grams[matrix, np.uintp(i), np.uintp(j)]
+        for j in range(i + 1):
+            at = j * line + i * WIDTH
+            store(a, at, load(a, at) * load(room, i * WIDTH) * load(room, j * WIDTH))
 
 
 @inlined

@@ -21,11 +21,11 @@ _EPS = EPS[FLOAT64]
 
 
 @compiled
-def by_jacobi(grams: Array, values: Array, vectors: Spaced, slack: Array) -> None:
+def by_jacobi(grams: Array, factors: Array, values: Array, vectors: Spaced, slack: Array) -> None:
     count, n, _ = grams.shape
     line, a, v, failed = workspace(n)
     for first in range(0, count, WIDTH):
-        gather(grams, first, line, a)
+        gather(grams, factors, first, line, a, v)
         set_identity(v, n, line)
         for lane in range(WIDTH):
             failed[lane] = slack[min(first + lane, count - 1)] ** 2 + NEGLIGIBLE

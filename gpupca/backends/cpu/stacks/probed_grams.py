@@ -53,7 +53,8 @@ def form_probed_grams(
     tile = aligned((side + probe_count) * TILE_ROWS, np.float32)
     pivot, probes = aligned(side, np.float32), aligned(side * probe_count, np.float32)
     gram, sums, spread = aligned((side + probe_count) * side), aligned(side), aligned(side)
-    recent, room = aligned(len(gram), np.float32), aligned(side * side)
+    recent, factor = aligned(len(gram), np.float32), aligned(side * side, np.float32)
+    room = aligned(2 * n * FEW_PROBES)
     (tops, sampled), least = tile_order(m, n), least_eigenvalue(m, n, probe_count)
     row_sizes = aligned((len(tops) - 1) * TILE_ROWS, np.float32)
     for matrix in range(count):
@@ -77,7 +78,7 @@ def form_probed_grams(
                 carry(recent, gram, side)
             if index + 1 == sampled and (
                 has_faint_rows(row_sizes[: sampled * TILE_ROWS])
-                or not has_eigenvalues(gram, side, seen, n, resolved, least, room)
+                or not has_eigenvalues(gram, side, seen, n, resolved, least, factor)
             ):
                 break
         share = center / totals[matrix]

@@ -78,7 +78,7 @@ class CpuStacks(Stacks):
         flat.flags.writeable = False  # or Numba would compile once for each
         roots = np.empty(0) if rows.roots is None else rows.roots.reshape(-1)
         heaviest = np.empty(0, np.int64) if rows.heaviest is None else rows.heaviest
-        moments, grams = np.empty((4, n, count)), np.zeros((count, n, n))
+        moments, grams = np.empty((4, n, count)), np.empty((count, n, n))
         is_done, probed = np.zeros(count, bool), None
         given = flat, m, rows.center, rows.totals, roots, heaviest, moments, grams, is_done
         if resolved and flat.dtype == FLOAT32 and n >= _PROBED_ORDER and m >= _PROBED_ROWS * n:
@@ -93,16 +93,16 @@ class CpuStacks(Stacks):
             form_grams(*given)
         return Moments(*moments)._replace(probed=probed if is_done.any() else None), grams.T
 
-    def jacobi(self, grams: Array, slack: Array | None) -> tuple[Array, Array]:
+    def jacobi(self, grams: Array, factors: Array, slack: Array) -> tuple[Array, Array]:
         from .jacobi import by_jacobi
 
-        return _eigenpairs(by_jacobi, grams, slack)
+        return _eigenpairs(by_jacobi, grams, factors, slack * factors[0] ** 2)
 
-    def eigh(self, grams: Array, is_rough: bool) -> tuple[Array, Array]:
+    def eigh(self, grams: Array, factors: Array, is_rough: bool) -> tuple[Array, Array]:
         from .eigen import by_tridiagonal
 
         gap = _ROUGH_GAP if is_rough and len(grams) >= _TWISTED_ORDER else 1.0
-        return _eigenpairs(by_tridiagonal, grams, gap)
+        return _eigenpairs(by_tridiagonal, grams, factors, gap)
 
     def orthonormal(self, vectors: Array, is_rough: bool) -> Array:
         from .orthonormal import orthonormalise
@@ -111,12 +111,14 @@ class CpuStacks(Stacks):
         return vectors
 
 
-def _eigenpairs(routine: Callable[..., None], grams: Array, *rest: Array) -> tuple[Array, Array]:
+def _eigenpairs(
+    routine: Callable[..., None], grams: Array, factors: Array, *rest: Array
+) -> tuple[Array, Array]:
     n, _, count = grams.shape
     values, flat = np.empty((n, count)), np.empty(n * n * count)
     if n >= _WHOLE_ORDER or n > count:  # NumPy is slow along a short axis in memory
         vectors, steps = flat.reshape(count, n, n).transpose(1, 2, 0), (n, 1, n * n)
     else:
         vectors, steps = flat.reshape(n, n, count), (n * count, count, 1)
-    routine(grams.T, values, (flat, steps), *rest)
+    routine(grams.T, factors, values, (flat, steps), *rest)
     return values, vectors

@@ -20,6 +20,7 @@ from ..lanes import (
     singles,
     splat_like,
     store,
+    store_fours,
 )
 from .tiles import add_block
 
@@ -79,7 +80,7 @@ def put_shifted(
 
 @inlined
 def put_probes(tile: Array, height: int, side: int, probes: Array, first: int) -> None:
-    """Put the tile times four of the probes after its last panel, four rows at a time."""
+    """Put the tile times four of the probes after its last panel, column by column."""
     zero, end = singles(PANEL_WIDTH), (side + first) * TILE_ROWS
     for row in range(0, height, 4):
         s0 = s1 = s2 = s3 = zero
@@ -91,7 +92,7 @@ def put_probes(tile: Array, height: int, side: int, probes: Array, first: int) -
                 s1 = multiply_add(load_fours(tile, at + PANEL_WIDTH, zero), entries, s1)
                 s2 = multiply_add(load_fours(tile, at + 2 * PANEL_WIDTH, zero), entries, s2)
                 s3 = multiply_add(load_fours(tile, at + 3 * PANEL_WIDTH, zero), entries, s3)
-        store(tile, end + row * FEW_PROBES, pair_sums(pair_sums(s0, s1), pair_sums(s2, s3)))
+        store_fours(tile, end + row, TILE_ROWS, pair_sums(pair_sums(s0, s1), pair_sums(s2, s3)))
 
 
 @inlined
@@ -99,11 +100,10 @@ def put_row_sizes(tile: Array, height: int, side: int, row_sizes: Array, first: 
     """Each row's size is the sum of its first four probes' magnitudes, or zero past the end."""
     zero = singles(PANEL_WIDTH)
     for row in range(0, TILE_ROWS, PANEL_WIDTH):
-        at = side * TILE_ROWS + row * FEW_PROBES
-        a, b = abs(load_like(tile, at, zero)), abs(load_like(tile, at + PANEL_WIDTH, zero))
-        at += 2 * PANEL_WIDTH
-        c, d = abs(load_like(tile, at, zero)), abs(load_like(tile, at + PANEL_WIDTH, zero))
-        store(row_sizes, first + row, pair_sums(pair_sums(a, b), pair_sums(c, d)))
+        sizes = zero
+        for column in range(side, side + FEW_PROBES):
+            sizes = sizes + abs(load_like(tile, column * TILE_ROWS + row, zero))
+        store(row_sizes, first + row, sizes)
     for row in range(height, TILE_ROWS):
         row_sizes[first + row] = 0.0
 
@@ -125,14 +125,14 @@ def add_products(tile: Array, height: int, n: int, gram: Array, x: Array, follow
     for j in range(0, n, PANEL_WIDTH):
         right = j * TILE_ROWS, PANEL_WIDTH
         for i in range(side, len(gram) // side, FEW_PROBES):
-            left = i * TILE_ROWS, FEW_PROBES
+            left = i * TILE_ROWS, 1, TILE_ROWS
             add_block(tile, left, right, height, zero, gram, i * side + j, side)
         _add_corner(tile, right[0], height, gram, j * side + j, side)
         for i in range(j + _HALF, n, 4):
             for at in range(following, min(following + share, end), PANEL_WIDTH):
                 prefetch(x, at)
             following += share
-            left = i // PANEL_WIDTH * _PANEL + i % PANEL_WIDTH, PANEL_WIDTH
+            left = i // PANEL_WIDTH * _PANEL + i % PANEL_WIDTH, PANEL_WIDTH, 1
             add_block(tile, left, right, height, zero, gram, i * side + j, side)
 
 

@@ -16,7 +16,7 @@ from ..lanes import add_to, load_like, multiply_add, splat_like
 @inlined
 def add_block(
     tile: Array,
-    left: tuple[int, int],
+    left: tuple[int, int, int],
     right: tuple[int, int],
     height: int,
     zero: Any,
@@ -26,15 +26,16 @@ def add_block(
 ) -> None:
     """Add the products of four columns and a panel to the Gram. Eight AVX registers hold them.
 
-    `left` and `right` say where each starts, and the step from row to row.
+    `left` and `right` say where each starts, and the step from row to row. `left` also has that
+    from column to column.
     """
     s0 = s1 = s2 = s3 = zero
     for row in range(height):
         values, at = load_like(tile, right[0] + row * right[1], zero), left[0] + row * left[1]
         s0 = multiply_add(splat_like(tile[np.uintp(at)], zero), values, s0)
-        s1 = multiply_add(splat_like(tile[np.uintp(at + 1)], zero), values, s1)
-        s2 = multiply_add(splat_like(tile[np.uintp(at + 2)], zero), values, s2)
-        s3 = multiply_add(splat_like(tile[np.uintp(at + 3)], zero), values, s3)
+        s1 = multiply_add(splat_like(tile[np.uintp(at + left[2])], zero), values, s1)
+        s2 = multiply_add(splat_like(tile[np.uintp(at + 2 * left[2])], zero), values, s2)
+        s3 = multiply_add(splat_like(tile[np.uintp(at + 3 * left[2])], zero), values, s3)
     add_to(gram, corner, s0)
     add_to(gram, corner + side, s1)
     add_to(gram, corner + 2 * side, s2)

@@ -20,9 +20,11 @@ _NUDGE = 1e-100  # it moves no pivot but zero
 def least_gap(values: Array, n: int) -> Any:
     least = splat(np.inf)
     for i in range(n):
+        value, nearest = load(values, i * WIDTH), splat(np.inf)
         for j in range(i):
-            gap = abs(load(values, i * WIDTH) - load(values, j * WIDTH))
-            least = if_positive(least - gap, gap, least)
+            gap = abs(value - load(values, j * WIDTH))
+            nearest = if_positive(nearest - gap, gap, nearest)
+        least = if_positive(least - nearest, nearest, least)
     return least
 
 
