@@ -136,6 +136,11 @@ class Stacks(ABC):
             return moments, *self.jacobi(grams, factors, slack)
         return moments, *self.eigh(grams, factors, is_rough=resolved > 0)
 
+    def along(self, rows: Array, weights: Array, is_squared: bool) -> Array:
+        """Each matrix's rows, or their squares, times `weights`: n × count, or several such."""
+        terms = rows * rows if is_squared else rows
+        return (terms * weights[..., None, :, :]).sum(axis=-2)
+
     def divisors(self, moments: Moments, rows: Rows, scaled: bool) -> Array:
         """Each column's norm, or else the largest in its matrix. One stands in for zero."""
         squares = moments.scatter(rows) if scaled else moments.squares.max(axis=0, keepdims=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import backend_of
+from ..backends import backend_of, stacks_on
 from ..backends.algebra import host
 from ..backends.base import EPS, FLOAT32, FLOAT64, Array, Vector
 from ..backends.probes import random_probes
@@ -36,17 +36,12 @@ _VAGUE = 0.01  # a relative error that only the floor allows, and not far from m
 def exposure(directions: Array, squares: Vector) -> Vector:
     """Σⱼ vᵢⱼ²·squaresⱼ: the size of the sums that cancel to give each eigenvalue."""
     if directions.ndim > 2:
-        return _along(directions * directions, squares)
+        return _along(directions, squares, is_squared=True)
     return host((directions * directions) @ backend_of(directions).asarray(squares))
 
 
-def _along(rows: Array, weights: Array) -> Vector:
-    """rows·weights, for each matrix of a stack. `weights` may have a further, first axis."""
-    if rows.strides[2] < rows.strides[1]:
-        sums: Vector = (rows * weights[..., None, :, :]).sum(axis=-2)
-    else:  # each matrix is in one piece, as BLAS needs
-        columns = weights.reshape(-1, *weights.shape[-2:]).T.copy()
-        sums = (rows.transpose(2, 0, 1) @ columns).T.reshape(*weights.shape[:-2], len(rows), -1)
+def _along(rows: Array, weights: Array, is_squared: bool = False) -> Vector:
+    sums: Vector = stacks_on(backend_of(rows)).along(rows, weights, is_squared)
     return sums
 
 

@@ -103,14 +103,15 @@ def _sweep(
     end = len(diagonal) // WIDTH - 1
     while not any_positive(bottom - splat(end - 1)):
         end -= 1
-    sine, cosine, lower = one, one, load(diagonal, end * WIDTH)
+    sine, cosine, lost, lower = one, one, zero, load(diagonal, end * WIDTH)
     for i in range(end - 1, done - 1, -1):
         at, below = i * WIDTH, (i + 1) * WIDTH
         is_inside = if_positive(top - splat(i), zero, bottom - splat(i))
         beside, upper = load(off, at), load(diagonal, at)
         across, along = sine * beside, cosine * beside
         square = multiply_add(across, across, bulge * bulge)
-        length = root(if_positive(square - splat(1e-290), square, splat(np.nan)))
+        length = root(square)
+        lost = if_positive(splat(1e-290) - square, lost + if_positive(is_inside, one, zero), lost)
         s = if_positive(is_inside, across / length, zero)
         c = if_positive(is_inside, bulge / length, one)
         mixed = multiply_add(upper - lower, s, (along + along) * c)
@@ -128,7 +129,7 @@ def _sweep(
         store(notes, page + i * _NOTE + WIDTH, s * mine / (c * theirs))
         store(scales, at, c * mine)
         store(scales, below, c * theirs)
-    store(diagonal, done * WIDTH, lower)
+    store(diagonal, done * WIDTH, if_positive(lost, splat(np.nan), lower))  # to underflow
     return end
 
 

@@ -110,6 +110,17 @@ class CpuStacks(Stacks):
         orthonormalise(vectors, _ROUGH_SQUARES if is_rough else np.inf)
         return vectors
 
+    def along(self, rows: Array, weights: Array, is_squared: bool) -> Array:
+        (k, n, count), matrices = rows.shape, rows.transpose(2, 0, 1)
+        if n < _WHOLE_ORDER or rows.dtype != FLOAT64 or not matrices.flags.c_contiguous:
+            return super().along(rows, weights, is_squared)
+        from .along import add_along
+
+        sums = np.empty((*weights.shape[:-2], k, count))
+        by_matrix = weights.reshape(-1, n, count).transpose(2, 0, 1).copy()
+        add_along(matrices, by_matrix, is_squared, sums.reshape(-1, k, count))
+        return sums
+
 
 def _eigenpairs(
     routine: Callable[..., None], grams: Array, factors: Array, *rest: Array
