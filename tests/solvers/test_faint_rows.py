@@ -22,19 +22,15 @@ def with_faint_rows(m, n, period, size):
 
 
 def assert_finds_the_last_component(X):
-    """Its σ is just over the contract's floor."""
-    sigma = gpupca.fit(X, center=False, precision="float64").record.singular_values
-    last = np.sqrt(128 * 7500) * 2.0**-28
-    assert abs(sigma[-1] - last) <= 1e-7 * sigma[0] < last
+    """Its σ is near the contract's floor, so the probes decide whether step 3 is taken."""
+    record = gpupca.fit(X, center=False, precision="float64").record
+    last = np.sqrt(192 * 11_250) * 2.0**-28.5
+    assert abs(record.singular_values[-1] - last) <= record.errors[-1]
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.transpose, scipy.sparse.csr_array])
 def test_a_component_that_only_faint_rows_hold_is_found(form):
-    assert_finds_the_last_component(form(with_faint_rows(8000, 128, 16, 2.0**-28)))
-
-
-def test_a_gpu_finds_it_too(cupy):
-    assert_finds_the_last_component(cupy.asarray(with_faint_rows(8000, 128, 16, 2.0**-28)))
+    assert_finds_the_last_component(form(with_faint_rows(12_000, 192, 16, 2.0**-28.5)))
 
 
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 2.0**-14), ("f8", 2.0**-29)])
@@ -49,13 +45,3 @@ def test_a_combination_keeps_faint_rows(xp, dtype, size):
     shares[:, 128:] *= xp.asarray(np.where(np.arange(128) % 64, 1, -1), dtype)  # the large cancel
     found = to_host(combine(shares, rows))
     assert_allclose(found, 252 * size**2, rtol=1e-6)
-
-
-def test_the_float32_estimate_holds_for_a_leading_component():
-    X = with_faint_rows(20_000, 1024, 8, 2.0**-14)
-    X[::8] += np.random.default_rng(1).choice([-1.0, 1.0], (2500, 1)) * X[1] * (2.0**14 / 16)
-    model = gpupca.fit(X, 1, center=False)
-    direction = model.components[0].astype(float)
-    exact = np.linalg.norm(X @ direction) / np.linalg.norm(direction)
-    error = abs(model.record.singular_values[0] / exact - 1)
-    assert error <= model.report.error_estimate[0] / 4

@@ -1,5 +1,7 @@
 """The eigenpairs of groups of matrices, by way of their tridiagonal form."""
 
+import numpy as np
+
 from ...base import EPS, FLOAT64, Array
 from ..compiling import compiled
 from ..lanes import WIDTH, aligned, any_positive, if_positive, load, splat, store
@@ -25,6 +27,7 @@ def by_tridiagonal(
     found, room, twisted = aligned(n * WIDTH), aligned(4 * n * WIDTH), aligned(len(v) * (gap < 1))
     scales, notes, ends = notebook(n)
     zero, one = splat(0.0), splat(1.0)
+    no_line, no, yes = np.intp(0), np.bool_(0), np.bool_(1)  # Numba compiles again for a literal
     for first in range(0, count, WIDTH):
         gather(grams, factors, first, line, a, room)
         reduce(a, n, line, diagonal, off, room)
@@ -34,16 +37,16 @@ def by_tridiagonal(
             size = if_positive(entry - size, entry, size)
         negligible = size * splat(_EPS / 2)
         if gap < 1:
-            diagonalise(diagonal, off, negligible, found, left, v, 0, scales, notes, ends)
+            diagonalise(diagonal, off, negligible, found, left, v, no_line, scales, notes, ends)
             is_apart = if_positive(least_gap(found, n) - size * splat(gap), one, zero)
         if any_positive(is_apart):
             twist(diagonal, off, found, twisted, n, line, room)
-            reflect(a, twisted, n, line, False, room)
+            reflect(a, twisted, n, line, no, room)
         chosen = twisted
         if any_positive(one - is_apart):
             chosen = v
             set_identity(v, n, line)
-            reflect(a, v, n, line, True, room)
+            reflect(a, v, n, line, yes, room)
             diagonalise(diagonal, off, negligible, found, left, v, line, scales, notes, ends)
             for at in range(0, len(v) if any_positive(is_apart) else 0, WIDTH):
                 store(v, at, if_positive(is_apart, load(twisted, at), load(v, at)))

@@ -52,7 +52,8 @@ def diagonalise(
     ends: Array,
 ) -> None:
     """Find `values`, and what is `left` beside them. Unless `line` is zero, turn `v`'s rows."""
-    n, done, noted = len(diagonal) // WIDTH, 0, 0
+    n, done = len(diagonal) // WIDTH, 0
+    noted: Any = np.intp(0)  # Numba compiles again for a literal
     for at in range(0, n * WIDTH, WIDTH):
         store(values, at, load(diagonal, at))
         store(left, at, load(off, at))
