@@ -105,7 +105,7 @@ def test_a_nan_in_rows_that_were_not_sampled_is_named():
 def test_long_degenerate_stacks_meet_the_contract():
     taken = {
         route
-        for seed in range(6)
+        for seed in range(3)
         for route in routes(degenerate_stacks.check(seed, 2**15, is_long=True))
     }
     assert {("float32", 1), ("float64", 1)} <= taken

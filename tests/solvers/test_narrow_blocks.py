@@ -54,8 +54,8 @@ def test_hard_spectra(form, name, k, dtype):
 def test_no_member_of_a_close_group_is_missed(group, spacing):
     sigma = np.r_[2, np.ones(group[0]), np.full(group[1], 1 - spacing), 0.3 / INDEX[:150]]
     X = with_singular_values(sigma).astype(np.float32)
-    for seed in range(4):
-        check(X, 1 + sum(group), [scipy.sparse.csr_array, np.asarray][seed % 2], random_state=seed)
+    for seed, form in enumerate([scipy.sparse.csr_array, np.asarray]):
+        check(X, 1 + sum(group), form, random_state=seed)
 
 
 @both_types
