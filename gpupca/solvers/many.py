@@ -85,9 +85,8 @@ def solve_block(
         rotations[unsettled] = turn + 1
         for span in spans(0, len(unsettled), at_once):
             which = unsettled[span]
-            *better, directions[..., which] = _rotate(
-                stacks, seen, which, directions[..., which], blur[which]
-            )
+            start = directions[..., which]
+            *better, directions[..., which] = _rotate(stacks, seen, which, start, blur[which])
             for whole, part in zip(found, goal.assess(better[0], better[1], which), strict=True):
                 whole[..., which] = part
 
@@ -108,8 +107,8 @@ def _goal(stacks: Stacks, seen: Survey, k: int, contract: Contract, is_wide: boo
         rank += rank == order - 1
     drift = xp.zeros(count)
     if seen.columns.scale is not None and not is_wide:
-        drift = estimate.stack_drift(length, seen.probed) / 2 * seen.summed.max(axis=0)
-        drift += EPS[FLOAT64] * 2
+        in_squares = estimate.stack_drift(length, seen.probed) * seen.summed.max(axis=0)
+        drift = in_squares / 2 + 2 * EPS[FLOAT64]  # the root halves it, and rounds
     return _Goal(contract, k, xp.arange(order)[:, None] < rank, drift)
 
 

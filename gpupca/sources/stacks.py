@@ -6,6 +6,7 @@ from typing import Any
 
 from ..backends import backend_of
 from ..backends.base import Array, Backend
+from .base import MISSING_REMEDY
 from .dense import DenseInput, read_array
 from .inputs import check_shape
 from .opening import kind_of
@@ -41,7 +42,8 @@ class Blocks:
 
     def naming(self, position: int, error: object) -> str:
         """An error's text, with the index of the matrix that it is about."""
-        return f"In the matrix at index [{', '.join(map(str, self.index(position)))}]: {error}"
+        text = str(error).replace(f", or {MISSING_REMEDY}", "")  # a stack has no such option
+        return f"In the matrix at index [{', '.join(map(str, self.index(position)))}]: {text}"
 
     def _coordinates(self, positions: Array) -> tuple[Any, ...]:
         """`unravel_index`, which in CuPy waits for the device."""

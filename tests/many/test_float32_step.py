@@ -98,7 +98,9 @@ def test_rows_that_float32_sums_would_drop_are_counted(is_sampled, by_weights):
 def test_a_nan_in_rows_that_were_not_sampled_is_named():
     X = matrices(1024, 30, 2, 2)
     X[1, 70, 0] = np.nan
-    with pytest.raises(ValueError, match=r"index \[1\]: X contains NaN, first at row 70"):
+    with pytest.raises(
+        ValueError, match=r"index \[1\]: X contains NaN, first at row 70.*values\.$"
+    ):
         gpupca.fit_many(X)
 
 
