@@ -25,13 +25,14 @@ def faint_rows(shares: Array, precision: DType) -> Array:
     return np.flatnonzero((sizes < limit) & (sizes > 0))
 
 
-def host_combination(shares: Array, rows: Array) -> Array:
+def host_combination(matmul: Callable[..., Array], shares: Array, rows: Array) -> Array:
     """shares·rows. Rows with faint shares are summed apart, and so on among those."""
     if not len(faint := faint_rows(shares, rows.dtype)):
-        return np.dot(shares, rows)
+        return matmul(shares, rows)
     clear = shares.copy()
     clear[:, faint] = 0
-    return np.dot(clear, rows).astype(FLOAT64) + host_combination(shares[:, faint], rows[faint])
+    rest = host_combination(matmul, shares[:, faint], rows[faint])
+    return matmul(clear, rows).astype(FLOAT64) + rest
 
 
 def device_combination(xp: Any, matmul: Callable[..., Array], shares: Array, rows: Array) -> Array:

@@ -35,13 +35,9 @@ def test_a_component_that_only_faint_rows_hold_is_found(form):
 
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 2.0**-14), ("f8", 2.0**-29)])
 def test_a_combination_keeps_faint_rows(xp, dtype, size):
-    combine = (
-        host_combination
-        if xp is np
-        else partial(device_combination, xp, backend_of(xp.ones(1)).matmul)
-    )
+    combine = host_combination if xp is np else partial(device_combination, xp)
     rows = xp.asarray(np.where(np.arange(256) % 64, size, 1.0)[:, None] * np.ones(32), dtype)
     shares = rows[:, :8].T.copy()
     shares[:, 128:] *= xp.asarray(np.where(np.arange(128) % 64, 1, -1), dtype)  # the large cancel
-    found = to_host(combine(shares, rows))
+    found = to_host(combine(backend_of(rows).matmul, shares, rows))
     assert_allclose(found, 252 * size**2, rtol=1e-6)

@@ -121,7 +121,7 @@ class CpuBackend(Backend):
         return HostTile(slice(0, len(values)), values, shift, precision, Scratch())
 
     def combination(self, shares: Array, rows: Array) -> Array:
-        return host_combination(shares, rows)
+        return host_combination(self.matmul, shares, rows)
 
     # numpy.linalg computes float32 input in float64, so real float32 needs SciPy's LAPACK.
 

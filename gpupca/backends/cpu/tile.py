@@ -53,7 +53,8 @@ class HostTile(Tile):
         tile = self.values()
         moments = self.moments()
         if probes is not None:
-            moments = np.concatenate([moments, host_combination(np.dot(probes.T, tile.T), tile)])
+            images = host_combination(np.dot, np.dot(probes.T, tile.T), tile)
+            moments = np.concatenate([moments, images])
         order = tile.shape[1]
         out = self._scratch.take("gram", (order, order), self._precision)
         # NumPy sees the symmetry and calls syrk. `matmul` would hold the GIL for a small result.
