@@ -143,3 +143,10 @@ def hold(cupy):
     )
     released[0] = 1
     cupy.cuda.Device().synchronize()
+
+
+def pytest_collection_finish():
+    """torch, JAX and Numba leave millions of objects, which the collector need not visit again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

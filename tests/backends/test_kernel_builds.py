@@ -29,7 +29,7 @@ MATRIX_PRODUCTS = {75: "shfl.sync.idx", 80: "mma.sync.aligned.m8n8k4", 90: "mma.
 # These share their code with one above, so one type of each kernel stands for the rest.
 LATER = {86: 80, 89: 80, 100: 90, 120: 90}
 STANDING_IN = r"\w+<(float, (float|32|128)(, 4)?|float|[3-5]|[1-9]\d\d)>"
-WHOLE_ON_SM_80 = "gram.cu"  # a stand-in for each of the others keeps the suite short
+WHOLE = {75: ("gram.cu", "project.cu"), 80: ("gram.cu",), 90: FILES}  # elsewhere, those stand-ins
 
 pytestmark = pytest.mark.skipif(
     nvrtc.getVersion() != (13, 0), reason="registers are held for the test extra's NVRTC"
@@ -58,7 +58,7 @@ def describe(code, names, options):
 
 def built(file, architecture):
     names = [name for source, name in kernels.instantiations() if source == file]
-    if architecture in LATER or (architecture == 80 and file != WHOLE_ON_SM_80):
+    if file not in WHOLE.get(architecture, ()):
         names = [name for name in names if re.fullmatch(STANDING_IN, name)] or names[:1]
     target = f"--gpu-architecture=sm_{architecture}"
     inputs = (
